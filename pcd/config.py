@@ -1,0 +1,115 @@
+"""Settings, from a TOML file, a bare schema in JSON, or keyword arguments."""
+
+import json
+import sys
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from pcd.decision import OutputConfig
+from pcd.errors import SchemaError, first_line, quote
+from pcd.schema import StructuredSchema, as_schema
+from pcd.structure import converter, structure, within
+from pcd.wording import Wording
+
+
+@attrs.frozen
+class EngineConfig:
+    """The `[engine]` table. None stands for the best choice on this machine."""
+
+    model: str | None = None
+    revision: str | None = None
+    backend: Literal["mlx", "torch"] | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    device: str | None = None
+    temperature: float = attrs.field(default=1.0, validator=within(0.001))
+    token_budget: int = attrs.field(default=2048, validator=within(1))
+    """The most tokens in one pass."""
+    prefill_chunk: int = attrs.field(default=512, validator=within(1))
+    """The tokens that a request over the budget adds to each pass."""
+    window: int | None = attrs.field(default=None, validator=within(1))
+    """Lowers the model's own window."""
+    overflow: Literal["error", "drop_oldest"] = "error"
+
+
+@attrs.frozen
+class CacheConfig:
+    """The `[cache]` table."""
+
+    max_bytes: int = attrs.field(default=2 << 30, validator=within(0))
+
+
+@attrs.frozen
+class Config:
+    engine: EngineConfig = attrs.field(factory=EngineConfig)
+    cache: CacheConfig = attrs.field(factory=CacheConfig)
+    prompt: Wording = attrs.field(factory=Wording)
+    output: OutputConfig = attrs.field(factory=OutputConfig)
+    fields: StructuredSchema | None = None
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Config":
+        """Paths and plugin modules in the file are looked for beside it."""
+        file = Path(path)
+        try:
+            config = cls().updated(**_parse(file))
+        except SchemaError as error:
+            raise SchemaError(f"{file}: {error}") from None
+        folder = file.resolve().parent
+        fields = config.fields.fields.values() if config.fields else ()
+        if any(field.proposer for field in fields) and str(folder) not in sys.path:
+            sys.path.append(str(folder))  # Last, so that it shadows no installed package.
+        if (model := config.engine.model) and (folder / model).is_dir():
+            return config.updated(model=folder / model)
+        return config
+
+    def updated(self, /, **options: Any) -> "Config":
+        """Takes the keys of `[engine]`, and tables by name. None changes nothing."""
+        given = {key: value for key, value in options.items() if value is not None}
+        tables = {key: given.pop(key) for key in attrs.fields_dict(Config) if key in given}
+        if isinstance(given.get("model"), PathLike):
+            given["model"] = str(given["model"])
+        config = self
+        for name, table in [*tables.items(), ("engine", given)]:
+            config = attrs.evolve(config, **{name: _merge(name, getattr(config, name), table)})
+        return config
+
+
+def _merge(name: str, current: Any, table: Any) -> Any:
+    if name == "fields":
+        return as_schema(table)
+    if isinstance(table, Mapping):
+        table = {**attrs.asdict(current, recurse=False), **table}
+    return structure(table, type(current), name)
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        if file.suffix.lower() == ".json":
+            return {"fields": StructuredSchema(json.loads(text, object_pairs_hook=_unique_keys))}
+        tables = tomllib.loads(text)
+    except OSError as error:
+        raise SchemaError(error.strerror) from None
+    except UnicodeDecodeError:
+        raise SchemaError("is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise SchemaError(f"cannot be parsed: {first_line(error)}") from None
+    structure(dict.fromkeys(tables.keys() - attrs.fields_dict(Config).keys()), Config)
+    return tables
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise SchemaError(f"the key {quote(key)} appears twice")
+        table[key] = value
+    return table
+
+
+converter.register_structure_hook(StructuredSchema, lambda fields, _: as_schema(fields))
