@@ -1,0 +1,17 @@
+"""Proposers say what a field may answer, and how to ask for it."""
+
+from pcd.proposers.base import Candidate, FieldProposer, Proposal
+from pcd.proposers.boolean import BooleanProposer
+from pcd.proposers.enum import EnumProposer
+from pcd.proposers.score import ScoreProposer
+from pcd.proposers.trie import TrieProposer
+
+__all__ = [
+    "BooleanProposer",
+    "Candidate",
+    "EnumProposer",
+    "FieldProposer",
+    "Proposal",
+    "ScoreProposer",
+    "TrieProposer",
+]

@@ -1,0 +1,104 @@
+"""The contract between a proposer and the engine."""
+
+import math
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
+
+import attrs
+
+from pcd.context import Context
+from pcd.errors import PcdError, PluginError, first_line, quote
+from pcd.field import MAX_CHOICES, Field, Value, as_key, is_value
+from pcd.proposers.continuations import Continuations
+from pcd.wording import one_line
+
+
+def _spellings(texts: Iterable[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
+
+
+@attrs.frozen
+class Candidate:
+    value: Value
+    spellings: tuple[str, ...] = attrs.field(default=(), converter=_spellings)
+    """Ways for the model to say it, whose probabilities add up. By default, the value."""
+    description: str | None = None
+    prior: float = 0.0
+    """A log-score that is added to the model's."""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(map(one_line, self.spellings or (as_key(self.value),)))
+
+
+def _candidates(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    return tuple(candidates)
+
+
+@attrs.frozen
+class Proposal:
+    """With no candidate the field abstains, and with one it needs no model."""
+
+    candidates: tuple[Candidate, ...] = attrs.field(converter=_candidates)
+    lead: str | None = None
+    """Shows the options; by default, a list of the candidates. It may go before the context."""
+    tail: str | None = None
+    """Follows the context; by default, the field's question."""
+    separator: str = " "
+    """Goes between the tail and a candidate."""
+    contrast: float = 0.0
+    """How much of each candidate's score on an empty context is subtracted."""
+    trie: Continuations | None = attrs.field(default=None, eq=False)
+    """The tokens that tell the candidates apart, which `TrieProposer` adds."""
+
+
+@runtime_checkable
+class FieldProposer(Protocol):
+    """One that ignores the context can set `static = True`, and is then asked only once."""
+
+    def propose(self, field: Field, context: Context) -> Proposal: ...
+
+
+def is_static(proposer: FieldProposer) -> bool:
+    return bool(getattr(proposer, "static", False))
+
+
+def checked_proposal(proposer: FieldProposer, field: Field, context: Context) -> Proposal:
+    """Asks a proposer, and blames it by name for an exception or a broken contract."""
+    who = f"fields.{field.name}: {type(proposer).__name__}"
+    try:
+        proposal = proposer.propose(field, context)
+    except PcdError:
+        raise
+    except Exception as error:
+        raise PluginError(f"{who} raised {type(error).__name__}: {first_line(error)}") from error
+    if problem := _problem(field, proposal):
+        raise PluginError(f"{who} {problem}")
+    return proposal
+
+
+def _problem(field: Field, proposal: object) -> str | None:
+    if not isinstance(proposal, Proposal):
+        return f"returned {quote(proposal)}, not a Proposal"
+    if len(proposal.candidates) > MAX_CHOICES:
+        return f"offered more than {MAX_CHOICES:,} candidates"
+    if not all(isinstance(text, str | None) for text in (proposal.lead, proposal.tail)):
+        return "gave a lead or a tail that is not a string"
+    allowed = {(type(choice.value), choice.value) for choice in field.options}
+    seen: set[Value] = set()
+    for candidate in proposal.candidates:
+        if not isinstance(candidate, Candidate):
+            return f"offered {quote(candidate)}, not a Candidate"
+        value = candidate.value
+        if not is_value(value):
+            return f"offered {quote(value)}, which is no JSON string, number or boolean"
+        if value in seen:
+            return f"offered {quote(value)} twice"
+        if allowed and (type(value), value) not in allowed:
+            return f"offered {quote(value)}, which is not among the field's choices"
+        if not all(isinstance(text, str) and text.strip() for text in candidate.spellings or ["."]):
+            return f"gave {quote(value)} a spelling that is empty or not a string"
+        if not (isinstance(candidate.prior, int | float) and math.isfinite(candidate.prior)):
+            return f"gave {quote(value)} a prior that is not a finite number"
+        seen.add(value)
+    return None

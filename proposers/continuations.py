@@ -1,0 +1,76 @@
+"""A token trie of candidates, kept only where it branches."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from operator import itemgetter
+
+import attrs
+import numpy as np
+
+from pcd.tokens import Floats, Ints, Tokens, ints, shared_length
+
+
+@attrs.frozen
+class Branch:
+    """A point where candidates part: after `path`, the model picks among `tokens`."""
+
+    path: Tokens
+    tokens: Tokens
+
+
+@attrs.frozen(eq=False)
+class Continuations:
+    trunk: Tokens
+    """What all candidates start with. Branches' paths continue it."""
+    branches: tuple[Branch, ...]
+    _edges: Ints
+    """The edges on each spelling's path, as indices into the branches' tokens laid end to end."""
+    _spellings: Ints
+    """Which spelling each of `_edges` belongs to."""
+    _shares: Floats
+    """Spellings with the same tokens split their probability; this is the log of each share."""
+    _firsts: Ints
+    """Each candidate's first spelling."""
+
+    @classmethod
+    def build(cls, head: Tokens, candidates: Sequence[Sequence[Tokens]]) -> "Continuations":
+        """Each candidate has spellings that follow `head`. None may be a prefix of another."""
+        spellings = [tokens for candidate in candidates for tokens in candidate]
+        counts = Counter(spellings)
+        leaves = sorted(counts)
+        start = shared_length(leaves[0], leaves[-1])
+        branches, routes = _branch(leaves, start)
+        return cls(
+            head + leaves[0][:start],
+            tuple(branches),
+            ints([edge for tokens in spellings for edge in routes[tokens]]),
+            ints([i for i, tokens in enumerate(spellings) for _ in routes[tokens]]),
+            -np.log([counts[tokens] for tokens in spellings]),
+            ints([0, *accumulate(map(len, candidates[:-1]))]),
+        )
+
+    def score(self, edge_logprobs: Floats) -> Floats:
+        """Each candidate's log-probability: the product along a path, summed over spellings."""
+        paths = np.bincount(self._spellings, edge_logprobs[self._edges], len(self._shares))
+        scores: Floats = np.logaddexp.reduceat(paths + self._shares, self._firsts)
+        return scores
+
+
+def _branch(leaves: list[Tokens], start: int) -> tuple[list[Branch], dict[Tokens, Tokens]]:
+    """Walks sorted `leaves` depth first. Returns the branches, and the edges to each leaf."""
+    branches: list[Branch] = []
+    routes: dict[Tokens, Tokens] = {}
+    edge_count = 0
+    stack: list[tuple[list[Tokens], Tokens]] = [(leaves, ())]
+    while stack:
+        group, route = stack.pop()
+        if len(group) == 1:
+            routes[group[0]] = route
+            continue
+        depth = shared_length(group[0], group[-1])
+        children = {token: list(members) for token, members in groupby(group, itemgetter(depth))}
+        branches.append(Branch(group[0][start:depth], tuple(children)))
+        stack += [(child, (*route, i)) for i, child in enumerate(children.values(), edge_count)]
+        edge_count += len(children)
+    return branches, routes

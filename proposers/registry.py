@@ -1,0 +1,103 @@
+"""Finds a field's proposer: built in, by entry point, by dotted path, or given as an object."""
+
+import importlib
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from typing import Any
+
+from pcd.errors import PluginError, first_line, quote, suggest
+from pcd.field import Field
+from pcd.proposers.base import FieldProposer
+from pcd.proposers.boolean import BooleanProposer
+from pcd.proposers.enum import EnumProposer
+from pcd.proposers.score import ScoreProposer
+from pcd.proposers.trie import TrieProposer
+
+ENTRY_POINT_GROUP = "pcd.proposers"
+
+BUILT_IN: Mapping[str, type] = {
+    "boolean": BooleanProposer,
+    "enum": EnumProposer,
+    "score": ScoreProposer,
+    "trie": TrieProposer,
+}
+
+
+def make_proposer(field: Field, resources: Mapping[str, object]) -> FieldProposer:
+    """A class gets the field's `proposer_args`, and any of `resources` that it names."""
+    with _blaming(field):
+        found = _resolve(field.type if field.proposer is None else field.proposer)
+        if isinstance(found, type):
+            return _construct(found, field.proposer_args, resources)
+        if field.proposer_args:
+            raise PluginError("proposer_args need a class, but this is an instance")
+        return found
+
+
+def check_plugins(fields: Iterable[Field]) -> None:
+    """Raises if a proposer that a field names cannot be found."""
+    for field in fields:
+        if field.proposer is not None:
+            with _blaming(field):
+                _resolve(field.proposer)
+
+
+@contextmanager
+def _blaming(field: Field) -> Iterator[None]:
+    try:
+        yield
+    except PluginError as error:
+        raise PluginError(f"fields.{field.name}.proposer: {error}") from error.__cause__
+
+
+def _resolve(source: object) -> FieldProposer | type:
+    found = _find(source) if isinstance(source, str) else source
+    if not isinstance(found, FieldProposer):
+        raise PluginError(f"{quote(source)} is not a proposer: it has no propose method")
+    return found
+
+
+def _find(name: str) -> Any:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if name in installed.names:
+        return _import(installed[name].module, installed[name].attr or "")
+    module, _, attribute = name.rpartition(":" if ":" in name else ".")
+    if not module:
+        known = {*BUILT_IN, *installed.names}
+        raise PluginError(f"no proposer is named {quote(name)}{suggest(name, known)}")
+    return _import(module, attribute)
+
+
+def _import(module_name: str, attribute: str) -> Any:
+    try:
+        found: Any = importlib.import_module(module_name)
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name
+        if missing and f"{module_name}.".startswith(f"{missing}."):
+            raise PluginError(f"no module is named {quote(module_name)}") from None
+        raise PluginError(f"importing {module_name} failed: {first_line(error)}") from error
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            classes = [key for key, _ in inspect.getmembers(found, inspect.isclass)]
+            raise PluginError(f"{module_name} has no class {quote(name)}{suggest(name, classes)}")
+        found = getattr(found, name)
+    return found
+
+
+def _construct(
+    kind: type, arguments: Mapping[str, Any], resources: Mapping[str, object]
+) -> FieldProposer:
+    parameters = inspect.signature(kind).parameters
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in sorted(arguments.keys() - parameters.keys()):
+            raise PluginError(f"{kind.__name__} takes no {quote(key)}{suggest(key, parameters)}")
+    wanted = {name: resources[name] for name in parameters if name in resources}
+    try:
+        proposer: FieldProposer = kind(**wanted | dict(arguments))
+    except Exception as error:
+        raise PluginError(f"cannot make a {kind.__name__}: {first_line(error)}") from error
+    return proposer
