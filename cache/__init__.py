@@ -1,0 +1,1 @@
+"""What the engine remembers between requests. It changes their speed, never their answers."""

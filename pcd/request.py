@@ -1,0 +1,58 @@
+"""A job in the scheduler's care, with the cached prefixes that it holds."""
+
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pcd.cache.prefix import Lease
+from pcd.job import Job, Tally
+from pcd.tokens import join
+from pcd.tree import Reading, Tree
+
+
+@attrs.define(eq=False)
+class Request:
+    job: Job[Any]
+    tally: Tally = attrs.field(factory=Tally)
+    namespace: str = ""
+    future: Future[Any] = attrs.field(factory=Future)
+    """It stays pending until the end, so that the caller can cancel it between any two passes."""
+    trees: list[Tree] = attrs.field(factory=list)
+    """What this round asks for."""
+    readings: list[Reading] = attrs.field(factory=list)
+    """The answers to the first of `trees`."""
+    leases: list[Lease] = attrs.field(factory=list)
+    chunked: bool = False
+    """This round is too large for one pass."""
+    alone: bool = False
+    """A pass that it shared has failed, and it may be the cause."""
+    stem_tokens_computed: int = 0
+
+    @property
+    def unread(self) -> list[Tree]:
+        return self.trees[len(self.readings) :]
+
+    def advance(self, start: bool = False) -> None:
+        """Gives the job its readings. It then proposes another round, or ends."""
+        try:
+            self.trees = next(self.job) if start else self.job.send(self.readings)
+            while not self.trees:
+                self.trees = self.job.send([])
+        except StopIteration as done:
+            with suppress(InvalidStateError):  # The caller may have just cancelled.
+                self.future.set_result(done.value)
+        except Exception as error:
+            self.fail(error)
+        self.readings, self.chunked = [], False
+
+    def count_cached(self) -> None:
+        """Counts once each token that the request has used and did not compute."""
+        used = len(np.unique(join([lease.slots for lease in self.leases])))
+        self.tally.tokens_cached = used - self.stem_tokens_computed
+
+    def fail(self, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
