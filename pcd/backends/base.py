@@ -1,0 +1,65 @@
+"""The small interface between the engine and a tensor library."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
+import attrs
+import numpy as np
+
+from pcd.forest import Forest
+from pcd.tokens import Floats, Ints
+
+
+@attrs.frozen(kw_only=True)
+class ModelInfo:
+    name: str
+    folder: Path
+    backend: str
+    dtype: str
+    device: str
+    layers: int
+    window: int
+    slot_bytes: int
+    """The size of one token's keys and values, over all layers."""
+
+
+@attrs.frozen(eq=False)
+class Query:
+    """What to read from a pass. All indices are sorted."""
+
+    rows: Ints
+    tokens: Ints
+    """The only rows of the output head to multiply."""
+    whole_vocabulary: bool
+    states: Mapping[int, Ints]
+    """The rows whose hidden state is wanted, by the number of layers before it."""
+
+    def live_rows(self, forest: Forest, layer: int) -> Ints | None:
+        """The rows whose output of `layer` (from 0) anything uses, or None for all."""
+        live = forest.layers > layer + 1
+        if live.all():
+            return None
+        live[self.rows] = True
+        live[self.states.get(layer + 1, [])] = True
+        return np.flatnonzero(live)
+
+
+@attrs.frozen(eq=False)
+class Outputs:
+    logits: Floats
+    """One row for each of the query's: its `tokens`, then the whole vocabulary if asked for."""
+    states: Mapping[int, Floats]
+
+
+class Backend(Protocol):
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def forward(self, forest: Forest, query: Query) -> Outputs:
+        """Runs the model once, no deeper than needed, and stores each row's KV in its slot."""
+        ...
+
+
+class DeepEnough(Exception):
+    """Unwinds a stock model's forward call once the last layer that matters has run."""
