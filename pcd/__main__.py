@@ -1,0 +1,3 @@
+from pcd.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,5 @@
+"""The stage between the verifier's scores and the probabilities that users see."""
+
+from pcd.calibration.scaling import Calibration
+
+__all__ = ["Calibration"]

@@ -1,0 +1,82 @@
+"""The arguments that commands share: a config with overrides, and a context."""
+
+import argparse
+import json
+import os
+import sys
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+from pcd.errors import ContextError, SchemaError, TooLongError, first_line
+
+if TYPE_CHECKING:
+    from pcd.config import Config
+    from pcd.engine import Engine
+
+_MAX_INPUT_BYTES = 64 << 20
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="a hub name or a local folder")
+    parser.add_argument("--backend", help="mlx or torch")
+    parser.add_argument("--dtype", help="float32, bfloat16 or float16")
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML config, or a schema in JSON")
+    add_model_options(parser)
+
+
+def add_context_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("text", metavar="TEXT", nargs="?", help="by default, standard input")
+    parser.add_argument(
+        "--json-input", action="store_true", help="read TEXT as JSON: data, or chat messages"
+    )
+
+
+def read_config(args: argparse.Namespace) -> "Config":
+    from pcd.config import Config
+
+    config = Config.read(args.config)
+    if config.fields is None:
+        raise SchemaError(f"{args.config}: has no fields; add a table such as [fields.urgent]")
+    return config.updated(model=args.model, backend=args.backend, dtype=args.dtype)
+
+
+def read_context(args: argparse.Namespace) -> object:
+    text = args.text
+    if text in (None, "-"):
+        if sys.stdin.isatty():
+            print("Type the text, then press Ctrl-D.", file=sys.stderr)
+        data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
+        if len(data) > _MAX_INPUT_BYTES:
+            raise TooLongError(f"the input is over the limit of {_MAX_INPUT_BYTES >> 20} MiB")
+        try:
+            text = data.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
+        except UnicodeDecodeError as error:
+            raise ContextError(f"the input is not UTF-8 text, at byte {error.start}") from None
+    if not text.strip():
+        raise ContextError("the text is empty; give it as an argument or on standard input")
+    try:
+        return json.loads(text) if args.json_input else text
+    except (ValueError, RecursionError) as error:
+        raise ContextError(f"the input is not JSON: {first_line(error)}") from None
+
+
+def load_engine(config: "Config") -> "Engine":
+    """Shows progress on a terminal, and keeps a pipe's standard error clean."""
+    from rich.console import Console
+
+    from pcd.backends import choose
+    from pcd.engine import Engine
+
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    console = Console(stderr=True, markup=False)
+    if not console.is_terminal:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    with (
+        console.status(f"Loading {choose(config.engine)[1]}")
+        if console.is_terminal
+        else nullcontext()
+    ):
+        return Engine(config)

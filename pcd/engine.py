@@ -1,0 +1,93 @@
+"""A loaded model, with the scheduler that runs it."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from os import PathLike
+from typing import Any, Self
+
+from pcd.backends import load_backend
+from pcd.cache.prefix import PrefixCache
+from pcd.calibration import Calibration
+from pcd.config import Config
+from pcd.context import Context, as_context
+from pcd.decider import Decider
+from pcd.decision import Answer
+from pcd.explain import Explanation, explain
+from pcd.job import Job, Tally
+from pcd.plan import Plan
+from pcd.prompt import Prompt
+from pcd.proposers.registry import check_plugins
+from pcd.request import Request
+from pcd.runtime import Runtime, Task
+from pcd.scheduler import Scheduler
+from pcd.schema import SchemaLike, StructuredSchema
+from pcd.tokenizer import ChatTokenizer
+
+
+class Engine(Decider):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        if config.fields:
+            check_plugins(config.fields.fields.values())  # Before the wait for a model.
+        settings = config.engine
+        # MLX ties a model to the thread that made it.
+        worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="pcd")
+        self.backend = worker.submit(load_backend, settings).result()
+        self.model = self.backend.info
+        tokenizer = ChatTokenizer.load(self.model.folder)
+        prompt = Prompt(tokenizer, config.prompt, self.model.window, settings.overflow)
+        self.cache = PrefixCache(config.cache.max_bytes, self.model.slot_bytes)
+        self._scheduler = Scheduler(
+            self.backend, self.cache, worker, settings.token_budget, settings.prefill_chunk
+        )
+        self.runtime = Runtime(config, self.model, prompt, Calibration(settings.temperature))
+        self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime))
+
+    @classmethod
+    def load(
+        cls,
+        model: str | PathLike[str] | None = None,
+        backend: str | None = None,
+        dtype: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """`options` are the other keys of `[engine]`, and whole tables such as `cache={...}`."""
+        return cls(Config().updated(model=model, backend=backend, dtype=dtype, **options))
+
+    @classmethod
+    def from_config(cls, path: str | PathLike[str], **options: Any) -> Self:
+        """Reads TOML, or a bare schema in JSON. `options` override it, as in `load`."""
+        return cls(Config.read(path).updated(**options))
+
+    def explain(
+        self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> Explanation:
+        """What the first pass of a decision would compute, without running the model."""
+        solve = partial(self._solve, as_context(context), tally=Tally(), namespace=namespace)
+        job = explain(solve, self.resolve(schema), self.runtime, self.cache, namespace)
+        result: Explanation = self.run(Request(job))
+        return result
+
+    def task(self, context: Context, tally: Tally, namespace: str = "") -> Task:
+        """A context made ready for solvers."""
+        tokens, tally.messages_dropped = self.runtime.prompt.read(context)
+        return Task(context, tokens, tally, namespace)
+
+    def close(self) -> None:
+        """Finishes the requests in flight, and refuses later ones."""
+        self._scheduler.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _solve(
+        self, context: Context, schema: StructuredSchema, tally: Tally, namespace: str
+    ) -> Job[dict[str, Answer]]:
+        return (yield from self._plan(schema).solve(self.task(context, tally, namespace)))
+
+    def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
+        self._scheduler.submit(requests, bulk)

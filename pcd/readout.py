@@ -1,0 +1,86 @@
+"""Answers closed fields from the model's own next-token probabilities, in one round."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+
+import attrs
+import numpy as np
+
+from pcd.context import as_context
+from pcd.decision import Answer
+from pcd.field import Field
+from pcd.job import Job, together
+from pcd.proposers import Proposal, TrieProposer
+from pcd.proposers.registry import make_proposer
+from pcd.question import Question, Sheet, lay_out
+from pcd.runtime import Runtime, Task
+from pcd.tokens import Floats, Tokens
+
+# A shorter lead always follows the context: moving it could save only a few tokens.
+_MOVABLE_LEAD_TOKENS = 48
+
+
+@attrs.frozen(eq=False)
+class Scored:
+    field: Field
+    proposal: Proposal
+    scores: Floats
+    """The log-score of each candidate, before priors and calibration."""
+
+
+class Readout:
+    def __init__(self, fields: Sequence[Field], runtime: Runtime) -> None:
+        self.names = [field.name for field in fields]
+        self._runtime, self._prompt = runtime, runtime.prompt
+        tokenizer = runtime.prompt.tokenizer
+        proposers = {
+            f: TrieProposer(tokenizer, make_proposer(f, runtime.resources)) for f in fields
+        }
+        self._dynamic = {f: p for f, p in proposers.items() if not p.static}
+        static = {f: p.propose(f, as_context("")) for f, p in proposers.items() if p.static}
+        self._settled, self._static = self._encode(static)
+        self._static.sort(key=lambda question: len(question.lead))
+        self._static_sheets = lru_cache(maxsize=8)(self._lay_out_static)
+
+    def solve(self, task: Task) -> Job[dict[str, Answer]]:
+        answer = self._runtime.calibration.answer
+        scored = yield from self.score(task)
+        return {s.field.name: answer(s.field, s.proposal, s.scores) for s in scored}
+
+    def score(self, task: Task) -> Job[list[Scored]]:
+        proposals = {f: proposer.propose(f, task.context) for f, proposer in self._dynamic.items()}
+        settled, dynamic = self._encode(proposals)
+        # A lead that comes first is cached, but needs its own copy of the context, so each
+        # field puts first whichever of the two is longer.
+        longest = max(len(task.tokens), _MOVABLE_LEAD_TOKENS)
+        following = bisect_right(self._static, longest, key=lambda question: len(question.lead))
+        sheets = self._static_sheets(following) + lay_out(dynamic, self._prompt, lead_first=False)
+        results = yield from together(self._ask(sheet, task.tokens) for sheet in sheets)
+        return [*self._settled, *settled, *(scored for result in results for scored in result)]
+
+    def _encode(self, proposals: dict[Field, Proposal]) -> tuple[list[Scored], list[Question]]:
+        """Sets apart the fields that need no model."""
+        return (
+            [Scored(f, p, np.zeros(len(p.candidates))) for f, p in proposals.items() if not p.trie],
+            [Question.encode(f, p, self._prompt) for f, p in proposals.items() if p.trie],
+        )
+
+    def _lay_out_static(self, following: int) -> list[Sheet]:
+        after = lay_out(self._static[:following], self._prompt, lead_first=False)
+        return after + lay_out(self._static[following:], self._prompt, lead_first=True)
+
+    def _ask(self, sheet: Sheet, context: Tokens) -> Job[list[Scored]]:
+        first = sheet.lead_first
+        jobs = [sheet.score(context)]
+        if new := [q for q in sheet.questions if q.proposal.contrast and first not in q.blanks]:
+            blank = Sheet(new, self._prompt, first)
+            jobs.append(blank.score(()))
+        results = yield from together(jobs)
+        if new:
+            for question, scores in zip(blank.questions, results[1], strict=True):
+                question.blanks.setdefault(first, scores)
+        return [
+            Scored(q.field, q.proposal, scores - q.proposal.contrast * q.blanks.get(first, 0.0))
+            for q, scores in zip(sheet.questions, results[0], strict=True)
+        ]

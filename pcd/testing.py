@@ -1,0 +1,104 @@
+"""Test proposers, and applications that use an engine, with no model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from pcd.config import Config
+from pcd.context import Context, as_context
+from pcd.decider import Decider
+from pcd.decision import Answer
+from pcd.errors import PcdError, PluginError, quote, suggest
+from pcd.field import Field, Value, as_key
+from pcd.job import Job, Tally
+from pcd.proposers import FieldProposer, Proposal
+from pcd.proposers.base import checked_proposal, is_static
+from pcd.proposers.registry import make_proposer
+from pcd.request import Request
+from pcd.schema import StructuredSchema
+
+Script = Mapping[str, Any]
+
+
+def check_proposer(
+    proposer: FieldProposer, contexts: Iterable[object], field: Mapping[str, Any] | None = None
+) -> list[Proposal]:
+    """Raises `PluginError` if `proposer` breaks the contract. Returns its proposals.
+
+    `field` is the field's table; by default, an enum with no choices of its own.
+    """
+    spec = {"type": "enum", **(field or {}), "proposer": proposer}
+    subject = StructuredSchema({"field": spec}).fields["field"]
+    built = make_proposer(subject, {})
+    name, samples = type(built).__name__, list(contexts)
+    if not samples:
+        raise PcdError("check_proposer needs at least one context")
+
+    def propose(source: object) -> Proposal:
+        context = as_context(source)
+        proposal = checked_proposal(built, subject, context)
+        if as_context(source).parts != context.parts:
+            raise PluginError(f"{name} changed the caller's context")
+        return proposal
+
+    proposals = [propose(source) for source in samples]
+    if [propose(source) for source in reversed(samples)] != proposals[::-1]:
+        raise PluginError(f"{name} gave another proposal when it saw a context again")
+    if is_static(built) and any(proposal != propose("") for proposal in proposals):
+        raise PluginError(f"{name} is marked static, but its proposal depends on the context")
+    return proposals
+
+
+class ScriptedEngine(Decider):
+    """Runs the real proposers and assembler on probabilities that a test supplies.
+
+    A script maps a field's name to a value, which is then certain, or to a table of
+    probabilities, whose remainder the other candidates share evenly. It may be a function of
+    the caller's context that returns such a mapping.
+    """
+
+    def __init__(
+        self,
+        script: Script | Callable[[Any], Script],
+        config: Config | str | PathLike[str] | None = None,
+        **options: Any,
+    ) -> None:
+        base = config if isinstance(config, Config) else Config.read(config) if config else Config()
+        super().__init__(base.updated(**options))
+        self._script = script
+        self.contexts: list[Any] = []
+        """Every context that it was asked about."""
+
+    def _solve(
+        self, context: Context, schema: StructuredSchema, tally: Tally, namespace: str
+    ) -> Job[dict[str, Answer]]:
+        yield []
+        self.contexts.append(context.original)
+        script = self._script(context.original) if callable(self._script) else self._script
+        return {name: _answer(field, context, script) for name, field in schema.fields.items()}
+
+    def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
+        for request in requests:
+            if not request.future.done():
+                request.advance(start=True)
+
+
+def _answer(field: Field, context: Context, script: Script) -> Answer:
+    # With no model there is no tokenizer for the built-in proposers that ask for one.
+    proposer = make_proposer(field, {"tokenizer": None})
+    proposal = checked_proposal(getattr(proposer, "inner", proposer), field, context)
+    values = {as_key(candidate.value): candidate.value for candidate in proposal.candidates}
+    if len(values) < 2:
+        return Answer(dict.fromkeys(values.values(), 1.0), "scripted")
+    if field.name not in script:
+        raise PcdError(f"the script has no entry for the field {quote(field.name)}")
+    entry = script[field.name]
+    table: Mapping[Value, float] = entry if isinstance(entry, Mapping) else {entry: 1.0}
+    given = {as_key(value): prob for value, prob in table.items()}
+    for key in sorted(given.keys() - values.keys()):
+        raise PcdError(f"script.{field.name}: {quote(key)} is not offered{suggest(key, values)}")
+    rest, others = 1 - sum(given.values()), len(values) - len(given)
+    if min(given.values(), default=0) < 0 or rest < -1e-9 or (rest > 1e-9 and not others):
+        raise PcdError(f"script.{field.name}: the probabilities must add up to 1")
+    share = max(0.0, rest) / max(1, others)
+    return Answer({value: given.get(key, share) for key, value in values.items()}, "scripted")
