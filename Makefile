@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+# MLX's Linux build multiplies matrices about 70 times as fast when OpenBLAS is preloaded.
+OPENBLAS := $(firstword $(wildcard /usr/lib/*/libopenblas.so.0))
+PYTEST := $(if $(OPENBLAS),LD_PRELOAD=$(OPENBLAS) )$(BIN)/python -m pytest
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(BIN)/pcd run configs/fraud.toml < configs/samples/fraud/account_takeover.txt
+
+test: $(VENV)/.installed-test
+	$(PYTEST) $(ARGS)
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	touch $@

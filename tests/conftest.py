@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.models import load, make_tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=20)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """A real model, on torch in float32."""
+    return load()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return make_tiny(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session", params=["torch", "mlx"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def tiny_engine(tiny_model, backend):
+    """Random weights, on each backend in turn."""
+    return load(tiny_model, backend)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public labelled sets are not beside the checkout")
+    return folder
