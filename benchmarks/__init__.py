@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench` runs them; docs/speed.md has the method and the figures."""

@@ -1,0 +1,150 @@
+"""pcd and each rival on the same rows, with the same model and precision."""
+
+import pkgutil
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import attrs
+import pytest
+
+from benchmarks import decisions, workloads
+from benchmarks.recorder import Recorder
+from benchmarks.results import Target
+from benchmarks.rivals.base import Answers, Refusal, Rival
+from benchmarks.rivals.floor import Floor
+from benchmarks.settings import Model
+from benchmarks.workloads import WARM_UP, Question, Row, Workload
+from pcd import Engine, StructuredSchema
+
+# The fewest fields at which the peers' one prompt a field should cost them eight times as much.
+MANY_FIELDS = 12
+WARM_UP_QUESTION = Question("calm", "Is the writer calm?", (True, False), ())
+
+
+def peer_target(workload: Workload) -> Target:
+    if workload.name == "boolq":  # Everyone must prefill its long text.
+        return Target(at_least=1.5)
+    return Target(at_least=8 if len(workload.schema) >= MANY_FIELDS else 2)
+
+
+def target_of(rival: str, workload: Workload) -> Target:
+    if rival in ("anyjev", "brier", "llm2jev"):
+        return peer_target(workload)
+    if rival == "generate" and workload.name in ("fraud", "code_audit", "support_triage"):
+        return Target(at_least=12)
+    # With many fields, the schema is the larger part of the original's prompt.
+    if rival == "original" and len(workload.schema) >= MANY_FIELDS:
+        return Target(at_least=2)
+    return Target()
+
+
+@attrs.frozen
+class Entry:
+    """A rival's class, by its path under benchmarks.rivals, and the backends it runs on."""
+
+    path: str
+    backends: tuple[str, ...] = ("torch", "mlx")
+
+
+RIVALS = {
+    "original": Entry("original:Original"),
+    "anyjev": Entry("peers:Anyjev", ("torch",)),
+    "brier": Entry("peers:Brier", ("torch",)),
+    "llm2jev": Entry("peers:Llm2jev"),
+    "llguidance": Entry("autoregressive:Llguidance"),
+    "generate": Entry("autoregressive:Generate"),
+    "llama.cpp": Entry("llama_cpp:LlamaCpp", ("torch",)),
+}
+
+
+@pytest.fixture(params=[*workloads.SCENARIOS, *workloads.DATA_SETS])
+def workload(request: pytest.FixtureRequest) -> Workload:
+    return workloads.load(request.param)
+
+
+@pytest.fixture(scope="module", params=RIVALS)
+def rival(request: pytest.FixtureRequest, model: Model) -> Iterator[tuple[str, Rival]]:
+    """Only one rival's copy of the model is in memory at a time."""
+    name, entry = request.param, RIVALS[request.param]
+    if model.backend not in entry.backends:
+        pytest.skip(f"{name} does not run on {model.backend}")
+    try:
+        loaded = pkgutil.resolve_name(f"benchmarks.rivals.{entry.path}")(model)
+    except Refusal as refusal:
+        pytest.skip(f"{name}: {refusal}")
+    with closing(loaded):
+        loaded.prepare([WARM_UP_QUESTION])(WARM_UP)
+        yield name, loaded
+
+
+@pytest.fixture(scope="module")
+def tokens() -> dict[str, list[int]]:
+    """For each workload, the tokens that pcd computed in each round."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def floor(model: Model) -> Floor:
+    if (model.backend, model.device) != ("torch", "cpu"):
+        pytest.skip("the floor is for torch on a CPU")
+    return Floor(model)
+
+
+def test_pcd(
+    record: Recorder,
+    engine: Engine,
+    model: Model,
+    workload: Workload,
+    namespace: str,
+    tokens: dict[str, list[int]],
+) -> None:
+    decide = partial(engine.decide, schema=StructuredSchema(workload.schema), namespace=namespace)
+    decide(WARM_UP)
+    made = record.time(
+        workload.title,
+        "pcd",
+        model,
+        lambda row: decide(row.context),
+        workload.rows,
+        accuracy=decisions.accuracy if workload.is_labelled else None,
+        note=decisions.cost,
+    )
+    tokens[workload.name] = [decision.stats.tokens_computed for decision in made]
+
+
+def test_floor(
+    record: Recorder, floor: Floor, model: Model, workload: Workload, tokens: dict[str, list[int]]
+) -> None:
+    if workload.name not in tokens:
+        pytest.skip("needs pcd's own row")
+    inputs = [floor.inputs(count) for count in tokens[workload.name]]
+    floor.multiply(inputs[0])
+    target = Target(at_least=1 / 1.25)
+    record.time(workload.title, "floor", model, floor.multiply, inputs, target=target)
+
+
+def test_rival(
+    record: Recorder, rival: tuple[str, Rival], model: Model, workload: Workload
+) -> None:
+    name, loaded = rival
+    try:
+        decide = loaded.prepare(workload.questions)
+    except Refusal as refusal:
+        record.figure(workload.title, name, model, [], "ms", note=f"refused: {refusal}")
+        return
+    record.time(
+        workload.title,
+        name,
+        model,
+        lambda row: decide(row.context),
+        workload.rows,
+        accuracy=Row.accuracy if workload.is_labelled else None,
+        note=partial(invalid_replies, workload.questions),
+        target=target_of(name, workload),
+    )
+
+
+def invalid_replies(questions: list[Question], replies: list[Answers]) -> str:
+    count = sum(any(reply.get(q.name) not in q.values for q in questions) for reply in replies)
+    return f"{count} invalid" if count else ""
