@@ -1,0 +1,80 @@
+"""The arguments of the commands that read a table."""
+
+import argparse
+import codecs
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pcd.schema import StructuredSchema
+    from pcd.tables.labelled import LabelledRow
+    from pcd.tables.options import ReadOptions
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    group = parser.add_argument_group("reading FILE")
+    group.add_argument("--text-column", metavar="COLUMN", help="by default, context or text")
+    group.add_argument(
+        "--template", type=_unescaped, help=r"combines columns, as in '{subject}\n{body}'"
+    )
+    group.add_argument("--encoding", type=_encoding, default="utf-8", help="by default, UTF-8")
+    group.add_argument("--separator", type=_separator, help="of a CSV file; by default, detected")
+    group.add_argument("--sheet", help="of a workbook in which several have text")
+    group.add_argument("--header-line", type=int, metavar="N", help="where the header is")
+
+
+def add_labelled_arguments(parser: argparse.ArgumentParser) -> None:
+    add_table_arguments(parser)
+    parser.add_argument(
+        "--label",
+        type=_label,
+        action="append",
+        default=[],
+        metavar="FIELD=COLUMN",
+        help="the column with a field's labels; by default, the one named like the field",
+    )
+
+
+def read_options(args: argparse.Namespace) -> "ReadOptions":
+    from pcd.tables.options import ReadOptions
+    from pcd.tables.text import TextSource
+
+    return ReadOptions(
+        text=TextSource(args.text_column, args.template),
+        encoding=args.encoding,
+        separator=args.separator,
+        sheet=args.sheet,
+        header_line=args.header_line,
+    )
+
+
+def read_rows(args: argparse.Namespace, schema: "StructuredSchema | None") -> "list[LabelledRow]":
+    from pcd.tables.labelled import read_labelled
+
+    return read_labelled(args.file, schema, read_options(args), dict(args.label))
+
+
+def _unescaped(text: str) -> str:
+    """A shell makes it hard to type a line break or a tab."""
+    return text.replace(r"\n", "\n").replace(r"\t", "\t")
+
+
+def _encoding(name: str) -> str:
+    try:
+        codec = codecs.lookup(name).name
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return "utf-8-sig" if codec == "utf-8" else codec
+
+
+def _separator(text: str) -> str:
+    if len(separator := _unescaped(text)) != 1 or separator in '"\r\n':
+        raise argparse.ArgumentTypeError(r"expected one character, such as ; or \t")
+    return separator
+
+
+def _label(text: str) -> tuple[str, str]:
+    field, _, column = text.partition("=")
+    if not field or not column:
+        raise argparse.ArgumentTypeError("expected FIELD=COLUMN")
+    return field, column

@@ -1,0 +1,69 @@
+"""CSV and TSV. Every cell is text, so nothing is lost to a guess at its type."""
+
+import csv
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from clevercsv import Detector
+
+from pcd.tables.grid import Record, read_grid
+from pcd.tables.lines import MAX_LINE, UNDECODED, is_undecoded, read_lines, show_bytes
+from pcd.tables.options import ReadOptions
+from pcd.tables.table import Table, TableError
+
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 30_000
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+
+
+def read_csv(path: Path, options: ReadOptions) -> Table:
+    sample = "".join(islice(read_lines(path, options.encoding), _SAMPLE_LINES))
+    return _read(path, options, options.separator or _separator(sample[:_SAMPLE_CHARACTERS]))
+
+
+def read_tsv(path: Path, options: ReadOptions) -> Table:
+    return _read(path, options, options.separator or "\t")
+
+
+def _separator(sample: str) -> str:
+    dialect = Detector().detect(show_bytes(sample), delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ","
+
+
+def _read(path: Path, options: ReadOptions, separator: str) -> Table:
+    if is_undecoded(next(read_lines(path, options.encoding), "")):
+        raise TableError(f"line 1: {UNDECODED}")
+    return read_grid(path, partial(_records, path, options.encoding, separator), options)
+
+
+def _records(path: Path, encoding: str, separator: str) -> Iterator[Record]:
+    source = read_lines(path, encoding)
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def take() -> str:
+        taken.append(again.popleft() if again else next(source, ""))
+        return taken[-1]
+
+    number = 1
+    while True:
+        taken.clear()
+        error = None
+        try:
+            cells = next(csv.reader(iter(take, ""), delimiter=separator, strict=True), None)
+        except csv.Error:
+            # A quote that is left open swallows the rows after it, so those are read again.
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            cells = next(csv.reader(taken, delimiter=separator, quoting=csv.QUOTE_NONE))
+            # Many programs write TSV with no quoting at all.
+            error = None if separator == "\t" else "a quoted cell has no proper closing quote"
+        if cells is None:
+            return
+        if any(map(is_undecoded, taken)):
+            cells, error = list(map(show_bytes, cells)), UNDECODED
+        yield Record(number, cells, error)
+        number += len(taken)

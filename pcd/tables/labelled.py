@@ -1,0 +1,125 @@
+"""Labelled rows from any table, in the form that `Engine.fit` takes."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, NotRequired, TypedDict
+
+from pcd.errors import PcdError, quote, suggest
+from pcd.schema import StructuredSchema, as_schema
+from pcd.tables.cells import as_plain, is_blank
+from pcd.tables.labels import read_label
+from pcd.tables.names import find_column
+from pcd.tables.options import ReadOptions
+from pcd.tables.predictions import is_prediction
+from pcd.tables.reading import naming, read_table
+from pcd.tables.table import Row, Table, TableError
+
+_SHOWN_ERRORS = 5
+
+
+class LabelledRow(TypedDict):
+    line: int
+    context: Any
+    labels: dict[str, Any]
+    """Blank labels are left out, and one that matches no choice stays as it was typed."""
+    schema: NotRequired[dict[str, Any]]
+
+
+def read_labelled(
+    path: str | PathLike[str],
+    schema: StructuredSchema | None,
+    options: ReadOptions | None = None,
+    label_columns: Mapping[str, str] | None = None,
+) -> list[LabelledRow]:
+    """The rows that have a label, from a `labels` object or from columns named like the fields.
+
+    `label_columns` gives fields other columns. A row's own `schema` takes the place of `schema`.
+    """
+    options = options or ReadOptions()
+    table = read_table(path, options)
+    with naming(table.path):
+        columns = _label_columns(table, schema, label_columns or {})
+    rows: list[LabelledRow] = []
+    errors = []
+    for row in table.rows():
+        try:
+            own = as_plain(_object(row, "schema"))
+            labels = _labels(row, as_schema(own) if own else schema, columns)
+            if labels or row.error:
+                rows.append(
+                    {"line": row.line, "context": options.text.context(row), "labels": labels}
+                )
+                if own:
+                    rows[-1]["schema"] = own
+        except PcdError as error:
+            errors.append(f"line {row.line}: {error}")
+    if errors:
+        more = f"; and {len(errors) - _SHOWN_ERRORS:,} more" if errors[_SHOWN_ERRORS:] else ""
+        raise TableError(f"{path}: {'; '.join(errors[:_SHOWN_ERRORS])}{more}")
+    if not rows:
+        raise TableError(f"{path}: no row has a label; give --label FIELD=COLUMN")
+    return rows
+
+
+def _label_columns(
+    table: Table, schema: StructuredSchema | None, given: Mapping[str, str]
+) -> dict[str, str]:
+    fields = schema.fields if schema else given
+    for field in sorted(given.keys() - fields.keys()):
+        raise TableError(f"--label: there is no field {quote(field)}{suggest(field, fields)}")
+    columns, predicted = {}, []
+    for field in fields:
+        name = given.get(field, field)
+        column = find_column(name, table.header)
+        if column is None:
+            if field in given:
+                raise TableError(f"no column is named {quote(name)}{suggest(name, table.header)}")
+        elif not is_prediction(column, table.header):
+            columns[field] = column
+        elif field in given:
+            raise _predicted(field, column)
+        else:
+            predicted.append(_predicted(field, column))
+    if not columns and not any(_object(row, "labels") for row in table.rows()):
+        raise (
+            predicted[0]
+            if predicted
+            else TableError(
+                f"no column is named like a field ({', '.join(list(fields)[:10])}), and no row has "
+                'a "labels" object; give --label FIELD=COLUMN'
+            )
+        )
+    return columns
+
+
+def _predicted(field: str, column: str) -> TableError:
+    return TableError(
+        f"the column {quote(column)} holds predictions, not labels; put the answers that you "
+        f"have checked in a new column, and give --label {field}=COLUMN"
+    )
+
+
+def _object(row: Row, name: str) -> Mapping[str, Any]:
+    cell = row.cells.get(find_column(name, row.cells) or name)
+    return cell if isinstance(cell, Mapping) else {}
+
+
+def _labels(
+    row: Row, schema: StructuredSchema | None, columns: Mapping[str, str]
+) -> dict[str, Any]:
+    fields = schema.fields if schema else {}
+    cells = {
+        name if name in fields else find_column(name, fields) or name: cell
+        for name, cell in _object(row, "labels").items()
+    }
+    for field, column in columns.items():
+        cell = row.cells.get(
+            column if column in row.cells else find_column(column, row.cells) or ""
+        )
+        if not is_blank(cell):
+            cells[field] = cell
+    return {
+        name: read_label(cell, fields[name]) if name in fields else as_plain(cell)
+        for name, cell in cells.items()
+        if not is_blank(cell)
+    }
