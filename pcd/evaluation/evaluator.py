@@ -1,0 +1,67 @@
+"""Runs an engine on labelled rows, and measures its answers."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from pcd.decider import Decider
+from pcd.decision import Decision, FieldResult
+from pcd.errors import PcdError
+from pcd.evaluation.estimates import share
+from pcd.evaluation.examples import Example, Progress, read_examples, results_for
+from pcd.evaluation.metrics import Outcome, Selection, brier_score, measure
+from pcd.evaluation.report import Report
+from pcd.schema import SchemaLike
+
+
+def evaluate(
+    engine: Decider,
+    rows: Iterable[Mapping[str, Any]],
+    schema: SchemaLike | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Report:
+    """Each row is `{"context": ..., "labels": {field: value}}`, and may lack some labels."""
+    examples = read_examples(rows, engine.schema if schema is None else engine.resolve(schema))
+    started = time.perf_counter()
+    by_field: dict[str, list[Outcome]] = {}
+    right, answered = [], []
+    decisions = results_for(examples, decide_all(engine, examples), "Deciding", progress)
+    for decision, example in zip(decisions, examples, strict=True):
+        outcomes = {
+            name: _outcome(example, name, result)
+            for name, result in decision.fields.items()
+            if name in example.labels
+        }
+        for name, outcome in outcomes.items():
+            by_field.setdefault(name, []).append(outcome)
+        right.append(all(outcome.right for outcome in outcomes.values()))
+        answered.append(not any(outcome.abstained for outcome in outcomes.values()))
+    return Report(
+        rows=len(examples),
+        seconds=time.perf_counter() - started,
+        fields={name: measure(outcomes) for name, outcomes in by_field.items()},
+        record_accuracy=share(np.array(right)),
+        records=Selection.of(np.array(answered), np.array(right)),
+    )
+
+
+def decide_all(engine: Decider, examples: Iterable[Example]) -> Iterator[Decision | PcdError]:
+    for schema, alike in groupby(examples, key=lambda example: example.schema):
+        yield from engine.stream((example.context for example in alike), schema)
+
+
+def _outcome(example: Example, name: str, result: FieldResult) -> Outcome:
+    label = example.labels[name]
+    return Outcome(
+        line=example.line,
+        context=example.context.text,
+        label=label,
+        answer=result.best,
+        prob=result.prob,
+        brier=brier_score(result.probs, label),
+        abstained=result.abstained,
+    )

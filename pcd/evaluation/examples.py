@@ -1,0 +1,114 @@
+"""Labelled rows, checked against their schema before any model runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+import attrs
+
+from pcd.context import Context, as_context
+from pcd.errors import PcdError, quote, suggest
+from pcd.field import Field, Value, as_key, is_value
+from pcd.schema import StructuredSchema, as_schema
+
+T = TypeVar("T")
+
+Progress = Callable[[str, int, int], None]
+"""Is told the name of a step, how many of its parts are done, and how many there are."""
+
+_SHOWN_PROBLEMS = 10
+_SHOWN_LINES = 8
+
+
+class LabelError(PcdError):
+    """Labelled rows are malformed, do not match their schema, or are too few."""
+
+
+@attrs.frozen(eq=False)
+class Example:
+    line: int
+    context: Context
+    labels: Mapping[str, Value]
+    """Only the fields that have a label."""
+    schema: StructuredSchema
+
+
+def read_examples(
+    rows: Iterable[Mapping[str, Any]], schema: StructuredSchema | None
+) -> list[Example]:
+    """The rows that label some field. One error reports all that is wrong, with line numbers.
+
+    A row's line is its `line`, or else its place, from 1. Its own `schema` replaces `schema`.
+    """
+    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
+        raise LabelError(f"expected a list of labelled rows, got {quote(rows)}")
+    examples = []
+    problems: dict[str, list[int]] = {}
+    for place, row in enumerate(rows, 1):
+        line = row.get("line", place) if isinstance(row, Mapping) else place
+        try:
+            examples.append(_read_example(line, row, schema))
+        except PcdError as error:
+            problems.setdefault(str(error), []).append(line)
+    if problems:
+        told = [f"{_lines(lines)}: {problem}" for problem, lines in problems.items()]
+        if rest := told[_SHOWN_PROBLEMS:]:
+            told[_SHOWN_PROBLEMS:] = [f"and {len(rest):,} more problems"]
+        raise LabelError(" | ".join(told))
+    if labelled := [example for example in examples if example.labels]:
+        return labelled
+    given = next((name for example in examples for name in example.schema.fields), None)
+    raise LabelError(
+        f"no row has a label for a field such as {quote(given)}" if given else "there are no rows"
+    )
+
+
+def results_for(
+    examples: list[Example], results: Iterable[T | PcdError], step: str, progress: Progress | None
+) -> Iterator[T]:
+    """Passes on each example's result, and raises an error with the example's line."""
+    for done, (example, result) in enumerate(zip(examples, results, strict=True), 1):
+        if isinstance(result, PcdError):
+            raise type(result)(f"line {example.line}: {result}") from result
+        if progress:
+            progress(step, done, len(examples))
+        yield result
+
+
+def _read_example(line: int, row: object, schema: StructuredSchema | None) -> Example:
+    if not isinstance(row, Mapping) or "context" not in row:
+        raise LabelError('expected a row like {"context": ..., "labels": {FIELD: VALUE}}')
+    if not isinstance(given := row.get("labels"), Mapping):
+        raise LabelError(f'expected "labels" to be a table of fields, got {quote(given)}')
+    if row.get("schema"):
+        schema = as_schema(row["schema"])
+    if schema is None:
+        raise LabelError("there is no schema: pass one, or give the config a [fields] table")
+    # Labels of other fields are left alone, so that one file serves several schemas.
+    labels = {
+        name: _read_label(schema.fields[name], label)
+        for name, label in given.items()
+        if name in schema.fields and label is not None
+    }
+    return Example(line, as_context(row["context"]), labels, schema)
+
+
+def _read_label(field: Field, label: Any) -> Value:
+    if not is_value(label):
+        raise LabelError(f"{field.name} has {quote(label)} for a label")
+    if not field.options:  # Its proposer offers the values.
+        return cast(Value, label)
+    values = _values(field)
+    if (key := as_key(label)) not in values:
+        raise LabelError(f"{field.name} has the unknown label {quote(label)}{suggest(key, values)}")
+    return values[key]
+
+
+@lru_cache(maxsize=1024)
+def _values(field: Field) -> Mapping[str, Value]:
+    return {as_key(choice.value): choice.value for choice in field.options}
+
+
+def _lines(lines: list[int]) -> str:
+    more = f" and {len(lines) - _SHOWN_LINES:,} more" if lines[_SHOWN_LINES:] else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_SHOWN_LINES]))}{more}"
