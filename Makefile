@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 OPENBLAS := $(firstword $(wildcard /usr/lib/*/libopenblas.so.0))
 PYTEST := $(if $(OPENBLAS),LD_PRELOAD=$(OPENBLAS) )$(BIN)/python -m pytest
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/pcd run configs/fraud.toml < configs/samples/fraud/account_takeover.txt
@@ -20,6 +20,10 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# No OpenBLAS here: preloading it could also replace torch's own matrix multiplies.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m pytest benchmarks --benchmark-quiet --chart=docs/speed.svg $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
