@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pcd.call import Call as Call
     from pcd.config import Config as Config
     from pcd.context import Context as Context
     from pcd.decision import Decision as Decision
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from pcd.engine import Engine as Engine
     from pcd.errors import PcdError as PcdError
     from pcd.field import Field as Field
+    from pcd.interop.tools import Toolbox as Toolbox
     from pcd.original import run_parallel_generation as run_parallel_generation
     from pcd.proposers import Candidate as Candidate
     from pcd.proposers import FieldProposer as FieldProposer
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `pcd --help` and the hook client start at once.
 _HOMES = {
+    "Call": "call",
     "Candidate": "proposers",
     "Config": "config",
     "Context": "context",
@@ -32,6 +35,7 @@ _HOMES = {
     "PcdError": "errors",
     "Proposal": "proposers",
     "StructuredSchema": "schema",
+    "Toolbox": "interop.tools",
     "run_parallel_generation": "original",
 }
 __all__ = list(_HOMES)

@@ -1,24 +1,76 @@
 """Turns probabilities into results: picks each value, or abstains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import attrs
 
 from pcd.decision import Answer, FieldResult, OutputConfig
-from pcd.field import Field, as_key
+from pcd.field import Dependencies, Field, as_key
 from pcd.schema import StructuredSchema
 
 
 def assemble(
-    schema: StructuredSchema, answers: Mapping[str, Answer], output: OutputConfig
+    schema: StructuredSchema,
+    answers: Mapping[str, Answer],
+    output: OutputConfig,
+    names: Iterable[str] | None = None,
 ) -> dict[str, FieldResult]:
-    return {name: conclude(field, answers[name], output) for name, field in schema.fields.items()}
+    """The results of the fields in `names`; by default, of all."""
+    results: dict[str, FieldResult] = {}
+
+    def result(name: str) -> FieldResult:
+        if name not in results:
+            field = schema.fields[name]
+            needs = field.depends_on
+            reason = (
+                unmet(needs, {need.name: result(need.name) for need in needs}) if needs else None
+            )
+            results[name] = _conclude(field, Answer({}) if reason else answers[name], output)
+            if reason == "inapplicable":
+                results[name] = attrs.evolve(
+                    results[name], value=None, abstained=False, applies=False
+                )
+        return results[name]
+
+    return {name: result(name) for name in names or schema.fields}
 
 
-def conclude(field: Field, answer: Answer, output: OutputConfig) -> FieldResult:
-    prob = max(answer.probs.values(), default=0.0)
-    # A tie goes by spelling, not by the schema's order.
-    best = min((value for value, p in answer.probs.items() if p == prob), key=as_key, default=None)
+def unmet(
+    needs: Dependencies, results: Mapping[str, FieldResult]
+) -> Literal["inapplicable", "unknown"] | None:
+    """Why a field with these dependencies is not asked, if it is not."""
+    for need in needs:
+        given = results[need.name]
+        values = given.value if isinstance(given.value, list) else [given.value]
+        excluded = need.values is not None and set(map(as_key, values)).isdisjoint(
+            map(as_key, need.values)
+        )
+        if not given.applies or (excluded and not given.abstained):
+            return "inapplicable"
+    return "unknown" if any(results[need.name].abstained for need in needs) else None
+
+
+def _conclude(field: Field, answer: Answer, output: OutputConfig) -> FieldResult:
+    written, probs = answer.written, answer.probs
+    if written:
+        best, prob = written.value, written.prob
+    else:
+        prob = max(probs.values(), default=0.0)
+        # A tie goes by spelling, not by the schema's order.
+        best = min((value for value, p in probs.items() if p == prob), key=as_key, default=None)
     least = field.threshold(best)
+    truncated = bool(written and written.truncated)
     unsure = prob < (output.min_prob if least is None else least)
-    abstained = answer.abstain or not answer.probs or unsure
-    value = field.fallback if abstained else best
-    return FieldResult(value, prob, answer.probs, abstained, best, answer.calibration, field.path)
+    abstained = answer.abstain or truncated or unsure or not (probs or written)
+    return FieldResult(
+        value=field.fallback if abstained else best,
+        prob=prob,
+        probs=probs,
+        abstained=abstained,
+        best=best,
+        calibration=answer.calibration,
+        field=field,
+        truncated=truncated,
+        span=written.span if written else None,
+    )

@@ -12,9 +12,11 @@ import attrs
 
 from pcd.decision import OutputConfig
 from pcd.errors import SchemaError, first_line, quote
+from pcd.proposers.model_free import DraftConfig
 from pcd.schema import StructuredSchema, as_schema
 from pcd.structure import converter, structure, within
 from pcd.wording import Wording
+from pcd.writing.wording import ARGUMENTS, VALUES
 
 
 @attrs.frozen
@@ -48,6 +50,9 @@ class Config:
     engine: EngineConfig = attrs.field(factory=EngineConfig)
     cache: CacheConfig = attrs.field(factory=CacheConfig)
     prompt: Wording = attrs.field(factory=Wording)
+    value_prompt: Wording = VALUES
+    call_prompt: Wording = ARGUMENTS
+    draft: DraftConfig = attrs.field(factory=DraftConfig)
     output: OutputConfig = attrs.field(factory=OutputConfig)
     fields: StructuredSchema | None = None
 
@@ -56,7 +61,7 @@ class Config:
         """Paths and plugin modules in the file are looked for beside it."""
         file = Path(path)
         try:
-            config = cls().updated(**_parse(file))
+            config = cls().updated(**read_tables(file))
         except SchemaError as error:
             raise SchemaError(f"{file}: {error}") from None
         folder = file.resolve().parent
@@ -87,11 +92,12 @@ def _merge(name: str, current: Any, table: Any) -> Any:
     return structure(table, type(current), name)
 
 
-def _parse(file: Path) -> dict[str, Any]:
+def read_tables(file: Path) -> dict[str, Any]:
+    """A config as plain data."""
     try:
         text = file.read_text(encoding="utf-8-sig")
         if file.suffix.lower() == ".json":
-            return {"fields": StructuredSchema(json.loads(text, object_pairs_hook=_unique_keys))}
+            return {"fields": json.loads(text, object_pairs_hook=_unique_keys)}
         tables = tomllib.loads(text)
     except OSError as error:
         raise SchemaError(error.strerror) from None

@@ -1,24 +1,29 @@
 """The calls that every engine offers, whatever produces its probabilities."""
 
 import asyncio
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import attrs
 
 from pcd.assembler import assemble
+from pcd.call import Call, CallOptions
 from pcd.config import Config
 from pcd.context import Context, as_context
-from pcd.decision import Answer, Decision, Stats
+from pcd.decision import Answer, Decision, OutputConfig, Stats, Written
 from pcd.errors import ContextError, PcdError, SchemaError, quote
+from pcd.interop.tools import Tool, Tools, as_toolbox
 from pcd.job import Job, Tally
 from pcd.request import Request
 from pcd.schema import SchemaLike, StructuredSchema, as_schema
+from pcd.structure import structure
 
 T = TypeVar("T")
 
@@ -50,9 +55,7 @@ class Decider(ABC):
         self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
     ) -> Future[Decision]:
         """Starts a decision. Cancelling the future drops the work that remains."""
-        request = self._request(context, self.resolve(schema), namespace)
-        self._enqueue([request], bulk=False)
-        return request.future
+        return self._start(self._request(context, self.resolve(schema), namespace))
 
     def decide_many(
         self, contexts: Iterable[object], schema: SchemaLike | None = None, *, namespace: str = ""
@@ -73,6 +76,33 @@ class Decider(ABC):
             raise ContextError(f"expected a list of contexts, got {quote(contexts)}")
         resolved = self.resolve(schema)
         return self.run_many(self._request(context, resolved, namespace) for context in contexts)
+
+    def call(self, context: object, tools: Tools, **options: Any) -> Call:
+        """Chooses a tool and fills in its arguments. For `options`, see `submit_call`."""
+        return wait(self.submit_call(context, tools, **options))
+
+    async def acall(self, context: object, tools: Tools, **options: Any) -> Call:
+        return await asyncio.wrap_future(self.submit_call(context, tools, **options))
+
+    def submit_call(
+        self, context: object, tools: Tools, *, namespace: str = "", **options: Any
+    ) -> Future[Call]:
+        """`options` are those of `CallOptions`: `allow_none`, `min_prob` and `max_tokens`."""
+        toolbox = as_toolbox(tools)
+        settings = structure({"min_prob": self.config.output.min_prob, **options}, CallOptions)
+
+        def job(context: Context, tally: Tally) -> Job[Callable[[Stats], Call]]:
+            schema = toolbox.choice(settings.allow_none)
+            answers = yield from self._solve(context, schema, tally, namespace)
+            (choice,) = assemble(schema, answers, OutputConfig(min_prob=settings.min_prob)).values()
+            if (tool := toolbox.tools.get(choice.value)) is None:
+                return partial(Call.of, choice, None, Written({}, 1.0), settings)
+            written = yield from self._write_arguments(
+                context, tool, settings.max_tokens, tally, namespace
+            )
+            return partial(Call.of, choice, tool, written, settings)
+
+        return self._start(timed_request(job, context, namespace))
 
     def run_many(self, requests: Iterable[Request]) -> Generator[Any, None, None]:
         """Each request's result or `PcdError`, in order, reading a bounded way ahead."""
@@ -95,8 +125,13 @@ class Decider(ABC):
 
     def run(self, request: Request) -> Any:
         """The result of any job, which shares its passes like a decision."""
-        self._enqueue([request], bulk=False)
-        return wait(request.future)
+        return wait(self._start(request))
+
+    def with_output(self, output: OutputConfig) -> Self:
+        """The same model and scheduler, under another `[output]` table."""
+        view = copy.copy(self)
+        view.config = attrs.evolve(self.config, output=output)
+        return view
 
     def resolve(self, schema: SchemaLike | None) -> StructuredSchema:
         """The given schema, or else the config's."""
@@ -106,21 +141,17 @@ class Decider(ABC):
             raise SchemaError("there is no schema: pass one, or give the config a [fields] table")
         return self.schema
 
-    def _request(self, source: object, schema: StructuredSchema, namespace: str) -> Request:
-        started, tally = time.perf_counter(), Tally()
+    def _start(self, request: Request) -> Future[Any]:
+        self._enqueue([request], bulk=False)
+        return request.future
 
-        def job() -> Job[Decision]:
+    def _request(self, source: object, schema: StructuredSchema, namespace: str) -> Request:
+        def job(context: Context, tally: Tally) -> Job[Callable[[Stats], Decision]]:
             answers = yield from self._solve(context, schema, tally, namespace)
             fields = assemble(schema, answers, self.config.output)
-            stats = Stats((time.perf_counter() - started) * 1000, **attrs.asdict(tally))
-            return Decision(fields, stats, self.config.output)
+            return lambda stats: Decision(fields, stats, self.config.output, schema.target)
 
-        request = Request(job(), tally, namespace)
-        try:
-            context = as_context(source)
-        except PcdError as error:
-            request.fail(error)
-        return request
+        return timed_request(job, source, namespace)
 
     @abstractmethod
     def _solve(
@@ -128,8 +159,31 @@ class Decider(ABC):
     ) -> Job[dict[str, Answer]]: ...
 
     @abstractmethod
+    def _write_arguments(
+        self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
+    ) -> Job[Written]: ...
+
+    @abstractmethod
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
         """Sees to it that each request which is not yet done gets done."""
+
+
+def timed_request(
+    job: Callable[[Context, Tally], Job[Callable[[Stats], Any]]], source: object, namespace: str
+) -> Request:
+    """`job` ends with a function that makes the result, given what the request has cost."""
+    started, tally = time.perf_counter(), Tally()
+
+    def timed() -> Job[Any]:
+        finish = yield from job(context, tally)
+        return finish(Stats((time.perf_counter() - started) * 1000, **attrs.asdict(tally)))
+
+    request = Request(timed(), tally, namespace)
+    try:
+        context = as_context(source)
+    except PcdError as error:
+        request.fail(error)
+    return request
 
 
 def wait(future: Future[T]) -> T:

@@ -1,7 +1,7 @@
 """A loaded model, with the scheduler that runs it."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from os import PathLike
 from typing import Any, Self
@@ -11,9 +11,10 @@ from pcd.cache.prefix import PrefixCache
 from pcd.calibration import Calibration
 from pcd.config import Config
 from pcd.context import Context, as_context
-from pcd.decider import Decider
-from pcd.decision import Answer
+from pcd.decider import Decider, timed_request, wait
+from pcd.decision import Answer, Stats, Written
 from pcd.explain import Explanation, explain
+from pcd.interop.tools import Tool
 from pcd.job import Job, Tally
 from pcd.plan import Plan
 from pcd.prompt import Prompt
@@ -23,6 +24,9 @@ from pcd.runtime import Runtime, Task
 from pcd.scheduler import Scheduler
 from pcd.schema import SchemaLike, StructuredSchema
 from pcd.tokenizer import ChatTokenizer
+from pcd.writing.arguments import ArgumentWriter
+from pcd.writing.free_text import Generation, generate
+from pcd.writing.writer import Writer
 
 
 class Engine(Decider):
@@ -42,7 +46,9 @@ class Engine(Decider):
             self.backend, self.cache, worker, settings.token_budget, settings.prefill_chunk
         )
         self.runtime = Runtime(config, self.model, prompt, Calibration(settings.temperature))
-        self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime))
+        self.writer = Writer(self.runtime)
+        self._arguments = ArgumentWriter(self.runtime, self.writer)
+        self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime, writer=self.writer))
 
     @classmethod
     def load(
@@ -69,6 +75,20 @@ class Engine(Decider):
         result: Explanation = self.run(Request(job))
         return result
 
+    def generate(
+        self, message: object, max_tokens: int = 256, *, namespace: str = ""
+    ) -> Generation:
+        """The model's free reply, at one pass a token: what `decide` is to be compared with."""
+        return wait(self.submit_generation(message, max_tokens, namespace=namespace))
+
+    def submit_generation(
+        self, message: object, max_tokens: int = 256, *, namespace: str = ""
+    ) -> Future[Generation]:
+        def job(context: Context, tally: Tally) -> Job[Callable[[Stats], Generation]]:
+            return generate(self.runtime.prompt, self.task(context, tally), max_tokens)
+
+        return self._start(timed_request(job, message, namespace))
+
     def task(self, context: Context, tally: Tally, namespace: str = "") -> Task:
         """A context made ready for solvers."""
         tokens, tally.messages_dropped = self.runtime.prompt.read(context)
@@ -87,7 +107,13 @@ class Engine(Decider):
     def _solve(
         self, context: Context, schema: StructuredSchema, tally: Tally, namespace: str
     ) -> Job[dict[str, Answer]]:
-        return (yield from self._plan(schema).solve(self.task(context, tally, namespace)))
+        task = self.task(context, tally, namespace)
+        return (yield from self._plan(schema).solve(task, self.config.output))
+
+    def _write_arguments(
+        self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
+    ) -> Job[Written]:
+        return self._arguments.write(tool, self.task(context, tally, namespace), max_tokens)
 
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
         self._scheduler.submit(requests, bulk)

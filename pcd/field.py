@@ -8,14 +8,32 @@ from typing import Any, Literal
 
 import attrs
 
-from pcd.errors import quote, suggest
-from pcd.structure import Invalid, converter, expect, within
+from pcd.errors import SchemaError, quote, suggest
+from pcd.structure import Invalid, converter, expect, structure, within
 
 MAX_CHOICES = 100_000
 
 Value = str | int | float | bool | None
 Threshold = float | Mapping[str, float] | None
-FieldType = Literal["enum", "boolean", "score"]
+FieldType = Literal[
+    "enum", "boolean", "score", "multi", "string", "integer", "number", "array", "json"
+]
+
+_CLOSED = ("enum", "boolean", "score")
+_WRITTEN = ("required", "omit_null", "max_tokens")
+# Beyond the keys that every field takes.
+_KEYS: Mapping[str, tuple[str, ...]] = {
+    "enum": ("choices", "proposer", "proposer_args"),
+    "boolean": ("choices", "proposer", "proposer_args"),
+    "score": ("levels", "proposer", "proposer_args"),
+    "multi": ("choices", "min_items", "max_items"),
+    "string": (*_WRITTEN, "min_length", "max_length", "pattern", "format", "extract"),
+    "integer": (*_WRITTEN, "minimum", "maximum"),
+    "number": (*_WRITTEN, "minimum", "maximum"),
+    "array": (*_WRITTEN, "items", "min_items", "max_items"),
+    "json": (*_WRITTEN, "schema"),
+}
+_BOUNDS = (("min_length", "max_length"), ("minimum", "maximum"), ("min_items", "max_items"))
 
 
 def as_key(value: Value) -> str:
@@ -43,6 +61,18 @@ class Choice:
 Choices = tuple[Choice, ...]
 
 
+@attrs.frozen
+class Dependency:
+    """Another field whose answer this one sees."""
+
+    name: str
+    values: tuple[Value, ...] | None = None
+    """If given, this field applies only when the other has one of them."""
+
+
+Dependencies = tuple[Dependency, ...]
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Field:
     name: str
@@ -61,12 +91,44 @@ class Field:
     proposer: Any = None
     """A proposer's name, dotted path, class or instance."""
     proposer_args: dict[str, Any] = attrs.field(factory=dict)
+    depends_on: Dependencies = ()
+    required: bool = True
+    """Otherwise the value is null when the context does not give it."""
+    omit_null: bool = False
+    """Leaves a null value's key out of `values`."""
+    max_tokens: int = attrs.field(default=256, validator=within(1))
+    min_length: int | None = attrs.field(default=None, validator=within(0))
+    max_length: int | None = attrs.field(default=None, validator=within(0))
+    pattern: str | None = None
+    format: str | None = None
+    extract: bool = False
+    """The value is a span of the context."""
+    minimum: float | None = None
+    maximum: float | None = None
+    min_items: int | None = attrs.field(default=None, validator=within(0))
+    max_items: int | None = attrs.field(default=None, validator=within(0))
+    items: Any = None
+    """A field's table, or only its type."""
+    schema: Any = None
+    """A JSON Schema."""
 
     def __attrs_post_init__(self) -> None:
         if not self.path:
             raise Invalid("path", "is empty")
-        self._check_options()
+        self._check_keys()
+        if not self.is_open:
+            self._check_options()
         self._check_min_prob()
+
+    @property
+    def is_closed(self) -> bool:
+        """Its value is one of a list."""
+        return self.type in _CLOSED
+
+    @property
+    def is_open(self) -> bool:
+        """The model writes its value."""
+        return not self.is_closed and self.type != "multi"
 
     @cached_property
     def options(self) -> Choices:
@@ -79,16 +141,36 @@ class Field:
             for value in (True, False)
         )
 
+    def spell(self, value: Any) -> str:
+        """An answer to this field, as a later field's prompt shows it."""
+        if self.type == "boolean":
+            return "Yes" if value else "No"
+        return next((c.text for c in self.options if c.value == value), as_key(value))
+
     def threshold(self, value: Value) -> float | None:
         """The least probability at which the field may answer `value`, if it sets one."""
         if isinstance(self.min_prob, Mapping):
             return self.min_prob.get(as_key(value))
         return self.min_prob
 
+    def _check_keys(self) -> None:
+        own = _KEYS[self.type]
+        for key, default in _TYPED_DEFAULTS.items():
+            if key not in own and getattr(self, key) != default:
+                raise Invalid(key, f"is not for the type {self.type}, which takes {', '.join(own)}")
+        for low, high in _BOUNDS:
+            least, most = getattr(self, low), getattr(self, high)
+            if least is not None and most is not None and least > most:
+                raise Invalid(low, f"is more than {high}")
+        if self.type == "json" and self.schema is None:
+            raise Invalid("schema", "is missing")
+        if self.extract and self.format:
+            raise Invalid("format", "cannot go with extract; give a pattern")
+
     def _check_options(self) -> None:
-        key, other = ("levels", "choices") if self.type == "score" else ("choices", "levels")
-        if getattr(self, other):
-            raise Invalid(other, f"a field of type {self.type} has {key}, not {other}")
+        key = "levels" if self.type == "score" else "choices"
+        if (self.min_items or 0) > len(self.options):
+            raise Invalid("min_items", "is more than the number of choices")
         if not self.options and self.proposer is None:
             raise Invalid(key, "is empty or missing; list at least one")
         seen: set[Value] = set()
@@ -103,10 +185,43 @@ class Field:
             seen.update((choice.value, spelt))
 
     def _check_min_prob(self) -> None:
+        if isinstance(self.min_prob, Mapping) and not self.is_closed:
+            raise Invalid("min_prob", f"must be one number for the type {self.type}")
         if isinstance(self.min_prob, Mapping) and self.options:
             known = {as_key(choice.value) for choice in self.options}
             for key in sorted(self.min_prob.keys() - known):
                 raise Invalid("min_prob", f"{quote(key)} is no choice{suggest(key, known)}")
+
+
+def read_field(name: str, spec: object) -> Field:
+    if isinstance(spec, Mapping):
+        parts = name.split(".")
+        spec = {"label": name, "path": parts if all(parts) else [name], **spec, "name": name}
+    field = structure(spec, Field, f"fields.{name}")
+    if field.name != name:
+        raise SchemaError(f"fields.{name}: holds the field named {quote(field.name)}")
+    return field
+
+
+_TYPED_DEFAULTS: Mapping[str, object] = {
+    attribute.name: {} if attribute.name == "proposer_args" else attribute.default
+    for attribute in attrs.fields(Field)
+    if any(attribute.name in keys for keys in _KEYS.values())
+}
+
+
+def _dependencies(data: Any, _: object) -> Dependencies:
+    """Reads a name, a list of names, or a table from name to the values that make it apply."""
+    tables: list[object]
+    if isinstance(expect(data, str | list | tuple | Mapping, "a name, a list or a table"), Mapping):
+        tables = [
+            {"name": name, "values": values if isinstance(values, list | tuple) else [values]}
+            for name, values in data.items()
+        ]
+    else:
+        names = [data] if isinstance(data, str) else data
+        tables = [name if isinstance(name, Mapping) else {"name": name} for name in names]
+    return tuple(sorted(converter.structure(tables, list[Dependency]), key=lambda need: need.name))
 
 
 def _value(data: Any, _: object) -> Any:
@@ -145,3 +260,4 @@ def _probability(data: Any) -> float:
 converter.register_structure_hook(Value, _value)
 converter.register_structure_hook(Threshold, _threshold)
 converter.register_structure_hook_func(lambda kind: kind == Choices, _choices)
+converter.register_structure_hook_func(lambda kind: kind == Dependencies, _dependencies)

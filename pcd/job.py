@@ -21,6 +21,9 @@ class Tally:
     tokens_cached: int = 0
     embedder_calls: int = 0
     messages_dropped: int = 0
+    tokens_written: int = 0
+    tokens_drafted: int = 0
+    tokens_accepted: int = 0
 
 
 def together(jobs: Iterable[Job[T]]) -> Job[list[T]]:

@@ -1,6 +1,7 @@
 """Fills one pass: leases each tree's cached prefix, and takes slots for the rest."""
 
 import attrs
+import numpy as np
 
 from pcd.cache.prefix import Lease, PrefixCache, Scope
 from pcd.forest import Forest, Planting, pack
@@ -21,6 +22,7 @@ class Packer:
     def __init__(self, cache: PrefixCache, model_layers: int) -> None:
         self._cache, self._model_layers = cache, model_layers
         self._entries: list[_Entry] = []
+        self._read: list[tuple[_Entry, Reading]] = []
         self.size = 0
 
     @property
@@ -63,20 +65,35 @@ class Packer:
         return pack([e.planting for e in self._entries if len(e.planting)], self._cache.pool.size)
 
     def deliver(self, readings: list[Reading]) -> None:
-        """Hands out what the pass computed."""
+        """Hands out what the pass computed. `settle` must follow."""
         self._cache.commit()
         remaining = iter(readings)
         for entry in self._entries:
             request, planting = entry.request, entry.planting
-            request.leases.append(entry.lease)
-            request.stem_tokens_computed += len(planting.new_tokens)
+            request.hold(entry.lease, computed=len(planting.new_tokens))
             request.tally.tokens_computed += len(planting)
             if planting.crown:
-                request.readings.append(next(remaining))
-            self._cache.pool.give_back(planting.crown_slots)
+                request.readings.append(reading := next(remaining))
+                self._read.append((entry, reading))
         for request in self.requests:
             request.tally.forward_passes += 1
-            request.count_cached()
+
+    def settle(self) -> None:
+        """Once the jobs have seen their readings, caches the paths that they kept."""
+        for entry, reading in self._read:
+            slots = entry.planting.crown_slots
+            if reading.kept and not entry.request.future.done():
+                crown, stem = entry.tree.crown, entry.tree.stem
+                path = crown.path(reading.kept[0])
+                lease = self._cache.lease(
+                    entry.lease.node.scope, stem + tuple(crown.tokens[path].tolist())
+                )
+                if len(new := path[len(lease.slots) - len(stem) :]):
+                    lease = self._cache.extend(lease, tuple(crown.tokens[new].tolist()), slots[new])
+                    slots = np.delete(slots, new)
+                entry.request.hold(lease, computed=len(new))
+            self._cache.pool.give_back(slots)
+        self._cache.commit()
 
     def abandon(self) -> None:
         """Leaves the cache as if the pass had never been planned."""

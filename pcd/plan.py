@@ -1,12 +1,22 @@
-"""A schema compiled for one model: the solvers that answer its fields."""
+"""A schema compiled for one model: the solvers that answer its fields, and their order."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
 
-from pcd.decision import Answer
+import attrs
+
+from pcd.assembler import assemble, unmet
+from pcd.decision import Answer, FieldResult, OutputConfig
+from pcd.field import Dependencies, Field
 from pcd.job import Job, together
+from pcd.multi import MultiSelect
 from pcd.readout import Readout
 from pcd.runtime import Runtime, Solver, Task
 from pcd.schema import StructuredSchema
+from pcd.wording import question
+from pcd.writing.open_field import OpenField
+from pcd.writing.writer import Writer
 
 
 class SchemaWithSolver(StructuredSchema, ABC):
@@ -17,12 +27,56 @@ class SchemaWithSolver(StructuredSchema, ABC):
 
 
 class Plan:
-    def __init__(self, schema: StructuredSchema, runtime: Runtime) -> None:
+    def __init__(self, schema: StructuredSchema, runtime: Runtime, writer: Writer) -> None:
+        self._schema, self._runtime = schema, runtime
         own = [schema.solver(runtime)] if isinstance(schema, SchemaWithSolver) else []
         taken = {name for solver in own for name in solver.names}
-        rest = [field for name, field in schema.fields.items() if name not in taken]
-        self._solvers: list[Solver] = [*own, Readout(rest, runtime)]
+        groups: dict[Dependencies, list[Field]] = defaultdict(list)
+        for field in schema.fields.values():
+            if field.name not in taken:
+                groups[field.depends_on].append(field)
+        self._stages: list[tuple[Dependencies, Solver]] = [((), solver) for solver in own]
+        for needs, fields in groups.items():
+            self._stages += [(needs, solver) for solver in _solvers(fields, runtime, writer)]
 
-    def solve(self, task: Task) -> Job[dict[str, Answer]]:
-        parts = yield from together(solver.solve(task) for solver in self._solvers)
-        return {name: answer for part in parts for name, answer in part.items()}
+    def solve(self, task: Task, output: OutputConfig) -> Job[dict[str, Answer]]:
+        answers: dict[str, Answer] = {}
+        yield from together(self._stage(*stage, task, output, answers) for stage in self._stages)
+        return answers
+
+    def _stage(
+        self,
+        needs: Dependencies,
+        solver: Solver,
+        task: Task,
+        output: OutputConfig,
+        answers: dict[str, Answer],
+    ) -> Job[None]:
+        """Joins in the first round after the answers that it needs are there."""
+        while any(need.name not in answers for need in needs):
+            yield []
+        if needs:
+            names = {need.name for need in needs}
+            seen = assemble(self._schema, answers, output, names)
+            if unmet(needs, seen):
+                answers.update(dict.fromkeys(solver.names, Answer({})))
+                return
+            # The answers follow the context, which so stays cached.
+            notes = "".join(f"\n{self._note(need.name, seen[need.name])}" for need in needs)
+            task = attrs.evolve(
+                task, tokens=task.tokens + self._runtime.prompt.tokenizer.encode(f"\n{notes}")
+            )
+        answers.update((yield from solver.solve(task)))
+
+    def _note(self, name: str, result: FieldResult) -> str:
+        field = self._schema.fields[name]
+        return f"{question(field)} {field.spell(result.value)}"
+
+
+def _solvers(fields: Sequence[Field], runtime: Runtime, writer: Writer) -> list[Solver]:
+    closed = [field for field in fields if field.is_closed]
+    return [
+        *([Readout(closed, runtime)] if closed else []),
+        *(MultiSelect(field, runtime) for field in fields if field.type == "multi"),
+        *(OpenField(field, runtime, writer) for field in fields if field.is_open),
+    ]

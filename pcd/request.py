@@ -9,7 +9,7 @@ import numpy as np
 
 from pcd.cache.prefix import Lease
 from pcd.job import Job, Tally
-from pcd.tokens import join
+from pcd.tokens import Ints, ints
 from pcd.tree import Reading, Tree
 
 
@@ -29,7 +29,7 @@ class Request:
     """This round is too large for one pass."""
     alone: bool = False
     """A pass that it shared has failed, and it may be the cause."""
-    stem_tokens_computed: int = 0
+    _used: Ints = attrs.field(factory=lambda: ints(()))
 
     @property
     def unread(self) -> list[Tree]:
@@ -48,10 +48,12 @@ class Request:
             self.fail(error)
         self.readings, self.chunked = [], False
 
-    def count_cached(self) -> None:
-        """Counts once each token that the request has used and did not compute."""
-        used = len(np.unique(join([lease.slots for lease in self.leases])))
-        self.tally.tokens_cached = used - self.stem_tokens_computed
+    def hold(self, lease: Lease, computed: int) -> None:
+        """Pins a prefix until the end. The request itself `computed` its last tokens."""
+        self.leases.append(lease)
+        known = len(self._used)
+        self._used = np.union1d(self._used, lease.slots)
+        self.tally.tokens_cached += len(self._used) - known - computed
 
     def fail(self, error: BaseException) -> None:
         with suppress(InvalidStateError):

@@ -78,6 +78,7 @@ class Scheduler:
         for request in packer.requests:
             if not request.unread:
                 self._advance(request)
+        packer.settle()
         self._retire()
 
     def _fill(self, packer: Packer) -> None:

@@ -1,39 +1,66 @@
 """A schema: the named fields of one decision."""
 
 import marshal
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, cast
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeVar, cast
 
-from pcd.errors import SchemaError, quote
-from pcd.field import Field
+import attrs
+
+from pcd.errors import SchemaError, quote, suggest
+from pcd.field import Field, as_key, read_field
+from pcd.interop.classes import is_record, schema_of
+from pcd.interop.fields import fields_of, is_json_schema
+from pcd.interop.json_schema import MAX_DEPTH
+from pcd.shapes import ObjectTable, shape_of
 from pcd.structure import structure
 
+T = TypeVar("T")
+
 MAX_FIELDS = 10_000
-MAX_DEPTH = 32
 
 
 class StructuredSchema:
     """Checked fields, by name. An engine compiles each schema once."""
 
-    def __init__(self, fields: Mapping[str, Any]) -> None:
+    def __init__(self, fields: Mapping[str, Any] | type) -> None:
+        """Takes our own tables, a JSON Schema, or a Pydantic, attrs or data class."""
+        self.target = fields if isinstance(fields, type) else None
+        """The class that a decision makes an instance of."""
+        if self.target and is_record(self.target):
+            fields = schema_of(self.target, self.target.__name__)
         if not isinstance(fields, Mapping):
-            raise SchemaError(f"a schema is a table of fields, not {quote(fields)}")
-        if not fields:
+            raise SchemaError(
+                f"a schema is a table of fields, a JSON Schema or a class, not {quote(fields)}"
+            )
+        tables = list(_flatten(fields_of(fields) if is_json_schema(fields) else fields))
+        if not tables:
             raise SchemaError("the schema is empty; give it at least one field")
-        if len(fields) > MAX_FIELDS:
-            raise SchemaError(f"the schema has {len(fields):,} fields; the limit is {MAX_FIELDS:,}")
-        self.fields: Mapping[str, Field] = {
-            name: _read_field(name, spec) for name, spec in fields.items()
-        }
+        if len(tables) > MAX_FIELDS:
+            raise SchemaError(f"the schema has {len(tables):,} fields; the limit is {MAX_FIELDS:,}")
+        self.fields: Mapping[str, Field] = {name: read_field(name, spec) for name, spec in tables}
+        if len(self.fields) < len(tables):
+            name = Counter(name for name, _ in tables).most_common(1)[0][0]
+            raise SchemaError(f"fields.{name}: appears twice")
+        for field in self.fields.values():
+            if field.is_open:
+                shape_of(field)
         self._check_paths()
+        self._check_dependencies()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.fields)})"
 
     def only(self, names: Iterable[str]) -> "StructuredSchema":
-        """The schema of some of the fields."""
-        return StructuredSchema({name: self.fields[name] for name in names})
+        """The schema of some of the fields, which no longer depend on the others."""
+        kept = {name: self.fields[name] for name in names}
+        for name, field in kept.items():
+            if field.depends_on:
+                needs = tuple(need for need in field.depends_on if need.name in kept)
+                kept[name] = attrs.evolve(field, depends_on=needs)
+        return StructuredSchema(kept)
 
     def _check_paths(self) -> None:
         owners: dict[tuple[str, ...], str] = {}
@@ -47,34 +74,71 @@ class StructuredSchema:
                     )
             owners[field.path] = field.name
 
+    def _check_dependencies(self) -> None:
+        graph = {name: [need.name for need in f.depends_on] for name, f in self.fields.items()}
+        for name, field in self.fields.items():
+            for need in field.depends_on:
+                where = f"fields.{name}.depends_on"
+                if need.name not in self.fields:
+                    raise SchemaError(
+                        f"{where}: {quote(need.name)} is no field{suggest(need.name, self.fields)}"
+                    )
+                known = {as_key(choice.value) for choice in self.fields[need.name].options}
+                for key in map(as_key, need.values or ()):
+                    if known and key not in known:
+                        raise SchemaError(
+                            f"{where}: {need.name} is never {quote(key)}{suggest(key, known)}"
+                        )
+        depths: dict[str, int] = {}
+        try:
+            for name in TopologicalSorter(graph).static_order():
+                depths[name] = 1 + max((depths[need] for need in graph[name]), default=0)
+                if depths[name] > MAX_DEPTH:
+                    raise SchemaError(f"fields.{name}.depends_on: ends a chain of over {MAX_DEPTH}")
+        except CycleError as error:
+            raise SchemaError(
+                f"depends_on goes in a circle: {' -> '.join(error.args[1])}"
+            ) from None
 
-SchemaLike = StructuredSchema | Mapping[str, Any]
+
+SchemaLike = StructuredSchema | Mapping[str, Any] | type
 
 
 def as_schema(source: SchemaLike) -> StructuredSchema:
-    """Equal plain dictionaries give the same object, so that they too are compiled once."""
     if isinstance(source, StructuredSchema):
         return source
+    return _from_class(source) if isinstance(source, type) else memoized(StructuredSchema, source)
+
+
+def memoized(build: Callable[[Any], T], source: Any) -> T:
+    """Equal plain data gives the same object, so that it too is compiled once."""
     try:
         # Version 2 writes equal data as equal bytes, and refuses anything but plain data.
-        snapshot = marshal.dumps(cast(Any, source), 2)
+        snapshot = marshal.dumps(source, 2)
     except ValueError:
-        return StructuredSchema(source)
-    return _from_snapshot(snapshot)
+        return build(source)
+    return cast(T, _from_snapshot(build, snapshot))
 
 
 @lru_cache(maxsize=64)
-def _from_snapshot(snapshot: bytes) -> StructuredSchema:
-    return StructuredSchema(marshal.loads(snapshot))
+def _from_snapshot(build: Callable[[Any], object], snapshot: bytes) -> object:
+    return build(marshal.loads(snapshot))
 
 
-def _read_field(name: object, spec: object) -> Field:
-    if not isinstance(name, str) or not name:
-        raise SchemaError(f"a field's name must be a string that is not empty, not {quote(name)}")
-    if isinstance(spec, Mapping):
-        parts = name.split(".")
-        spec = {"label": name, "path": parts if all(parts) else [name], **spec, "name": name}
-    field = structure(spec, Field, f"fields.{name}")
-    if field.name != name:
-        raise SchemaError(f"fields.{name}: holds the field named {quote(field.name)}")
-    return field
+_from_class = lru_cache(maxsize=64)(StructuredSchema)
+
+
+def _flatten(tables: Mapping[str, Any], parent: str = "") -> Iterator[tuple[str, object]]:
+    """Gives the members of an object dotted names."""
+    for key, spec in tables.items():
+        if not isinstance(key, str) or not key:
+            raise SchemaError(
+                f"a field's name must be a string that is not empty, not {quote(key)}"
+            )
+        name = parent + key
+        if not (isinstance(spec, Mapping) and spec.get("type") == "object"):
+            yield name, spec
+        elif name.count(".") >= MAX_DEPTH:
+            raise SchemaError(f"fields.{name}: is nested more than {MAX_DEPTH} deep")
+        else:
+            yield from _flatten(structure(spec, ObjectTable, f"fields.{name}").fields, f"{name}.")

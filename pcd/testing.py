@@ -7,10 +7,12 @@ from typing import Any
 from pcd.config import Config
 from pcd.context import Context, as_context
 from pcd.decider import Decider
-from pcd.decision import Answer
+from pcd.decision import Answer, Written
 from pcd.errors import PcdError, PluginError, quote, suggest
 from pcd.field import Field, Value, as_key
+from pcd.interop.tools import Tool
 from pcd.job import Job, Tally
+from pcd.multi import select
 from pcd.proposers import FieldProposer, Proposal
 from pcd.proposers.base import checked_proposal, is_static
 from pcd.proposers.registry import make_proposer
@@ -54,7 +56,8 @@ class ScriptedEngine(Decider):
 
     A script maps a field's name to a value, which is then certain, or to a table of
     probabilities, whose remainder the other candidates share evenly. It may be a function of
-    the caller's context that returns such a mapping.
+    the caller's context that returns such a mapping. For `call`, it has the keys `tool` and
+    `arguments`.
     """
 
     def __init__(
@@ -77,6 +80,13 @@ class ScriptedEngine(Decider):
         script = self._script(context.original) if callable(self._script) else self._script
         return {name: _answer(field, context, script) for name, field in schema.fields.items()}
 
+    def _write_arguments(
+        self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
+    ) -> Job[Written]:
+        yield []
+        script = self._script(context.original) if callable(self._script) else self._script
+        return Written(script.get("arguments", {}), 1.0)
+
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
         for request in requests:
             if not request.future.done():
@@ -84,15 +94,15 @@ class ScriptedEngine(Decider):
 
 
 def _answer(field: Field, context: Context, script: Script) -> Answer:
+    if not field.is_closed:
+        return _written(field, _entry(field, script))
     # With no model there is no tokenizer for the built-in proposers that ask for one.
     proposer = make_proposer(field, {"tokenizer": None})
     proposal = checked_proposal(getattr(proposer, "inner", proposer), field, context)
     values = {as_key(candidate.value): candidate.value for candidate in proposal.candidates}
     if len(values) < 2:
         return Answer(dict.fromkeys(values.values(), 1.0), "scripted")
-    if field.name not in script:
-        raise PcdError(f"the script has no entry for the field {quote(field.name)}")
-    entry = script[field.name]
+    entry = _entry(field, script)
     table: Mapping[Value, float] = entry if isinstance(entry, Mapping) else {entry: 1.0}
     given = {as_key(value): prob for value, prob in table.items()}
     for key in sorted(given.keys() - values.keys()):
@@ -102,3 +112,16 @@ def _answer(field: Field, context: Context, script: Script) -> Answer:
         raise PcdError(f"script.{field.name}: the probabilities must add up to 1")
     share = max(0.0, rest) / max(1, others)
     return Answer({value: given.get(key, share) for key, value in values.items()}, "scripted")
+
+
+def _written(field: Field, entry: Any) -> Answer:
+    if field.is_open:
+        return Answer({}, "scripted", written=Written(entry, 1.0))
+    table = entry if isinstance(entry, Mapping) else dict.fromkeys(entry, 1.0)
+    return select(field, {c.value: table.get(c.value, 0.0) for c in field.options}, "scripted")
+
+
+def _entry(field: Field, script: Script) -> Any:
+    if field.name not in script:
+        raise PcdError(f"the script has no entry for the field {quote(field.name)}")
+    return script[field.name]

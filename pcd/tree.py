@@ -120,3 +120,8 @@ class Reading:
     vocabulary: Floats
     """One row of logits a node."""
     states: tuple[Floats, ...]
+    kept: list[int] = attrs.field(factory=list)
+
+    def keep(self, node: int) -> None:
+        """Accepts the path to `node`, whose KV then serves a next stem that continues it."""
+        self.kept[:] = [node]

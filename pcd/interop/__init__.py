@@ -1,0 +1,1 @@
+"""The schemas and tools that people already have, read into ours."""

@@ -1,0 +1,142 @@
+"""Python classes and signatures as JSON Schema, and JSON as instances of them."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence, Set
+from datetime import date, datetime, time
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
+
+import attrs
+from cattrs.preconf.json import make_converter
+
+from pcd.errors import PcdError, SchemaError, first_line
+from pcd.interop.json_schema import MAX_DEPTH, Shape, normalise
+
+_SCALARS: Mapping[Any, Shape] = {
+    Any: {},
+    NoneType: {"type": "null"},
+    bool: {"type": "boolean"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    str: {"type": "string"},
+    date: {"type": "string", "format": "date"},
+    datetime: {"type": "string", "format": "date-time"},
+    time: {"type": "string", "format": "time"},
+    UUID: {"type": "string", "format": "uuid"},
+}
+
+
+def is_record(kind: object) -> bool:
+    return isinstance(kind, type) and (
+        _is_pydantic(kind) or dataclasses.is_dataclass(kind) or attrs.has(kind)
+    )
+
+
+def schema_of(kind: Any, where: str, depth: int = 0) -> Shape:
+    if depth > MAX_DEPTH:
+        raise SchemaError(f"{where[:80]}: nests over {MAX_DEPTH} deep, or contains itself")
+    origin, members = get_origin(kind) or kind, get_args(kind)
+
+    def inner(member: Any) -> Shape:
+        return schema_of(member, where, depth + 1)
+
+    if origin is Annotated:
+        for note in members[1:]:
+            if not isinstance(note, str):
+                raise SchemaError(f"{where}: {note!r} is supported only in a Pydantic model")
+        return inner(members[0]) | {"description": " ".join(members[1:])}
+    if origin is Literal:
+        return {"enum": [m.value if isinstance(m, Enum) else m for m in members]}
+    if origin in (Union, UnionType):
+        return {"anyOf": list(map(inner, members))}
+    if origin is tuple and members and members[-1] is not ...:
+        size = {"minItems": len(members), "maxItems": len(members)}
+        return {"type": "array", "prefixItems": list(map(inner, members)), **size}
+    if origin in (list, tuple, Sequence, set, frozenset, Set):
+        unique = {"uniqueItems": True} if issubclass(origin, Set) else {}
+        return {"type": "array", "items": inner(members[0] if members else Any), **unique}
+    if origin in (dict, Mapping) and members[:1] in ((), (str,)):
+        return {"type": "object", "additionalProperties": inner(members[1] if members else Any)}
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return {"enum": [member.value for member in kind]}
+    if _is_pydantic(kind):
+        return normalise(kind.model_json_schema(), where)
+    if is_record(kind):
+        return parameters_of(kind, where, depth + 1)
+    if kind in _SCALARS:
+        return dict(_SCALARS[kind])
+    raise SchemaError(f"{where}: the type {getattr(kind, '__name__', kind)} is not supported")
+
+
+def parameters_of(function: Callable[..., Any], where: str, depth: int = 0) -> Shape:
+    """The schema of the arguments of a function, or of a class's constructor."""
+    notes = _field_notes(function)
+    properties, required = {}, []
+    for name, (parameter, kind) in _signature(function, where).items():
+        properties[name] = schema_of(kind, f"{where}.{name}", depth) | notes.get(name, {})
+        if parameter.default is parameter.empty:
+            required.append(name)
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def instance_of(kind: Any, data: Any) -> Any:
+    try:
+        return _converter.structure(data, kind)
+    except Exception as error:
+        name = getattr(kind, "__name__", kind)
+        raise PcdError(
+            f"the answer makes no {name}: {' '.join(str(error).split())[:300]}"
+        ) from error
+
+
+def apply(function: Callable[..., Any], data: Mapping[str, Any]) -> Any:
+    """Calls `function` with JSON arguments, turned into the types that it declares."""
+    signature = _signature(function, "arguments")
+    values = {name: instance_of(signature[name][1], value) for name, value in data.items()}
+    by_position = [p for p, _ in signature.values() if p.kind is p.POSITIONAL_ONLY]
+    return function(*(values.pop(p.name, p.default) for p in by_position), **values)
+
+
+def _signature(function: Any, where: str) -> dict[str, tuple[inspect.Parameter, Any]]:
+    try:
+        parameters = inspect.signature(function, eval_str=not is_record(function)).parameters
+        hints = get_type_hints(function, include_extras=True) if is_record(function) else {}
+    except (NameError, TypeError, ValueError) as error:
+        raise SchemaError(f"{where}: cannot read its annotations: {first_line(error)}") from error
+    return {
+        name: (p, hints.get(name, Any if p.annotation is p.empty else p.annotation))
+        for name, p in parameters.items()
+        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+def _field_notes(kind: Any) -> dict[str, Shape]:
+    """A field's `metadata={"description": ...}`."""
+    fields: Any = ()
+    if dataclasses.is_dataclass(kind):
+        fields = dataclasses.fields(kind)
+    elif isinstance(kind, type) and attrs.has(kind):
+        fields = attrs.fields(kind)
+    return {
+        f.name: {"description": f.metadata["description"]}
+        for f in fields
+        if "description" in f.metadata
+    }
+
+
+def _is_pydantic(kind: object) -> bool:
+    return isinstance(kind, type) and hasattr(kind, "model_json_schema")
+
+
+def _record(data: Any, kind: Any) -> Any:
+    # As JSON, since a strict model takes an enum's value or a date's text only from JSON.
+    return kind.model_validate_json(json.dumps(data)) if _is_pydantic(kind) else apply(kind, data)
+
+
+_converter = make_converter(detailed_validation=False)
+_converter.register_structure_hook_func(is_record, _record)
+_converter.register_structure_hook(time, lambda text, _: time.fromisoformat(text))

@@ -1,0 +1,146 @@
+"""Checks a JSON Schema, and rewrites it in one plain form with no references."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from pcd.errors import SchemaError, quote, suggest
+
+MAX_DEPTH = 32
+MAX_NODES = 50_000
+
+Shape = dict[str, Any]
+
+_NUMBER = (int, float)
+_KEYWORDS: Mapping[str, Any] = {
+    **dict.fromkeys(("title", "description", "pattern", "format"), str),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), int),
+    **dict.fromkeys(("minProperties", "maxProperties"), int),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
+    **dict.fromkeys(("enum", "required", "anyOf", "oneOf", "prefixItems"), (list, tuple)),
+    **dict.fromkeys(("items", "additionalProperties"), (Mapping, bool)),
+    **dict.fromkeys(("const", "default"), object),
+    "multipleOf": _NUMBER,
+    "properties": Mapping,
+    "type": (str, list),
+    "uniqueItems": bool,
+    "nullable": bool,
+}
+# These say nothing about which values are valid.
+_NOTES = frozenset(
+    [
+        "$schema",
+        "$id",
+        "$comment",
+        "$defs",
+        "definitions",
+        "examples",
+        "example",
+        "deprecated",
+        "readOnly",
+        "writeOnly",
+        "discriminator",
+    ]
+)
+_TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
+
+
+def normalise(schema: object, where: str) -> Shape:
+    """Raises on any keyword that could not be kept. `where` names the schema in messages."""
+    return _Reader(schema).read(schema, where, 0)
+
+
+class _Reader:
+    def __init__(self, root: object) -> None:
+        self._root, self._nodes = root, 0
+
+    def read(self, schema: object, where: str, depth: int) -> Shape:
+        self._nodes += 1
+        if depth > MAX_DEPTH:
+            raise SchemaError(
+                f'{where[:80]}: nests over {MAX_DEPTH} deep, or has a recursive "$ref"'
+            )
+        if self._nodes > MAX_NODES:
+            raise SchemaError(f"{where}: the schema has more than {MAX_NODES:,} parts")
+        if schema is True:
+            return {}
+        if not isinstance(schema, Mapping):
+            raise SchemaError(f"{where}: expected a JSON Schema, got {quote(schema)}")
+        if "$ref" in schema or "allOf" in schema:
+            return self.read(self._inline(schema, where), where, depth + 1)
+        shape = _keywords(schema, where)
+        if "properties" in shape:
+            shape["properties"] = {
+                name: self.read(inner, f"{where}.{name}", depth + 1)
+                for name, inner in shape["properties"].items()
+            }
+            # Other keys are allowed, but a model that may invent them does.
+            if shape.get("additionalProperties", True) is True:
+                shape["additionalProperties"] = False
+                for name in shape.get("required", ()):
+                    shape["properties"].setdefault(name, {})
+        for key in ("items", "additionalProperties"):
+            if isinstance(shape.get(key), Mapping):
+                shape[key] = self.read(shape[key], f"{where}.{key}", depth + 1)
+        for key in shape.keys() & {"anyOf", "oneOf", "prefixItems"}:
+            shape[key] = [self.read(inner, f"{where}.{key}", depth + 1) for inner in shape[key]]
+        if shape.pop("nullable", False):
+            notes: Shape = {key: shape.pop(key) for key in ("title", "description") if key in shape}
+            return {**notes, "anyOf": [shape, {"type": "null"}]}
+        return shape
+
+    def _inline(self, schema: Mapping[str, Any], where: str) -> Shape:
+        rest = dict(schema)
+        if "$ref" in rest:
+            key, target = "$ref", self._follow(rest.pop("$ref"), where)
+        else:
+            key, parts = "allOf", rest.pop("allOf")
+            target = parts[0] if isinstance(parts, list) and len(parts) == 1 else None
+        if not isinstance(target, Mapping):
+            raise SchemaError(f'{where}: "{key}" is supported only when it gives one schema')
+        for clash in sorted(
+            rest.keys() & target.keys() - _NOTES - {"title", "description", "default"}
+        ):
+            if rest[clash] != target[clash]:
+                raise SchemaError(f'{where}: {quote(clash)} stands both beside and in "{key}"')
+        return {**target, **rest}
+
+    def _follow(self, reference: object, where: str) -> object:
+        if not isinstance(reference, str) or reference.split("/")[0] != "#":
+            raise SchemaError(
+                f'{where}: "$ref" must point within the schema, not to {quote(reference)}'
+            )
+        target: Any = self._root
+        for step in unquote(reference).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            try:
+                target = target[int(key) if isinstance(target, list) else key]
+            except (LookupError, TypeError, ValueError):
+                raise SchemaError(f'{where}: "$ref" {quote(reference)} leads nowhere') from None
+        return target
+
+
+def _keywords(schema: Mapping[str, Any], where: str) -> Shape:
+    shape = {k: v for k, v in schema.items() if k not in _NOTES and not str(k).startswith("x-")}
+    for key, value in shape.items():
+        if key not in _KEYWORDS:
+            raise SchemaError(f"{where}: the keyword {quote(key)} is not supported")
+        if not isinstance(value, _KEYWORDS[key]):
+            raise SchemaError(f"{where}: {quote(key)} cannot be {quote(value)}")
+    if (
+        shape.get("uniqueItems")
+        and shape.get("minItems", 0) > 1
+        and "enum" not in (shape.get("items") or {})
+    ):
+        raise SchemaError(
+            f'{where}: "uniqueItems" with "minItems" over 1 needs items that are an enum'
+        )
+    kinds = shape.get("type", [])
+    for kind in [kinds] if isinstance(kinds, str) else kinds:
+        if kind not in _TYPES:
+            raise SchemaError(f"{where}: unknown type {quote(kind)}{suggest(kind, _TYPES)}")
+    if not all(
+        isinstance(name, str) for name in (*shape.get("required", ()), *shape.get("properties", ()))
+    ):
+        raise SchemaError(f'{where}: "required" and "properties" must hold names')
+    return shape

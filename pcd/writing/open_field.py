@@ -1,0 +1,65 @@
+"""Answers a field whose value the model writes: a string, a number, an array or any JSON."""
+
+import json
+
+from pcd.decision import Answer, Written
+from pcd.field import Field
+from pcd.job import Job
+from pcd.runtime import Runtime, Task
+from pcd.shapes import shape_of
+from pcd.wording import question
+from pcd.writing.grammar import check_grammar, json_grammar, span_grammar
+from pcd.writing.limits import Shape, loosen, tighten
+from pcd.writing.outline import kind_of, outline
+from pcd.writing.writer import Text, Writer
+
+
+class OpenField:
+    def __init__(self, field: Field, runtime: Runtime, writer: Writer) -> None:
+        self.names = [field.name]
+        self._field, self._writer = field, writer
+        self._prompt = writer.prompt(runtime.config.value_prompt)
+        self._temperature = field.temperature or runtime.config.engine.temperature
+        self._shape = shape_of(field)
+        self._grammar = json_grammar(loosen(self._shape), " ", optional=not field.required)
+        check_grammar(self._grammar, f"fields.{field.name}")
+        self._tail = self._prompt.opener + self._prompt.tokenizer.encode(_tail(field, self._shape))
+
+    def solve(self, task: Task) -> Job[dict[str, Answer]]:
+        field, grammar = self._field, self._grammar
+        if field.extract:
+            grammar = span_grammar(
+                task.context.text, loosen(self._shape), optional=not field.required
+            )
+        cursor = self._writer.vocabulary.start(grammar)
+        prompt = self._prompt.stem(task.tokens) + self._tail
+        text = yield from self._writer.write(
+            task, prompt, cursor, field.max_tokens, self._temperature, field.name
+        )
+        if text.whole and text.text.strip() == "null":
+            return {field.name: Answer({}, written=Written(None, text.prob))}
+        if not field.extract:
+            return {field.name: Answer({}, written=read_json(text, self._shape))}
+        if not (span := text.text[2:].removesuffix('"\n')):  # No span fits the field's limits.
+            return {field.name: Answer({})}
+        span, whole = tighten(span, self._shape)
+        start = task.context.text.find(span)
+        offsets = (start, start + len(span)) if start >= 0 else None
+        return {
+            field.name: Answer(
+                {}, written=Written(span, text.prob, not (whole and text.whole), offsets)
+            )
+        }
+
+
+def read_json(text: Text, shape: Shape) -> Written:
+    if not text.whole:
+        return Written(text.text.strip(), text.prob, truncated=True)
+    value, whole = tighten(json.loads(text.text), shape)
+    return Written(value, text.prob, truncated=not whole)
+
+
+def _tail(field: Field, shape: Shape) -> str:
+    is_plain = shape.get("type") in ("string", "integer", "number") and "format" not in shape
+    hint = "" if is_plain else f" ({kind_of(shape)})"
+    return "\n".join([*outline(shape), question(field) + hint])

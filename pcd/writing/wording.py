@@ -1,0 +1,60 @@
+"""The cached examples that show a model how to write values and arguments."""
+
+from pcd.wording import Example, Wording
+
+VALUES = Wording(
+    instructions=(
+        "Read the text, then answer each question with one JSON value. Use the text's own words. "
+        "Answer null if the text does not tell."
+    ),
+    examples=(
+        Example(
+            "Ticket 5521: two ovens in the Leeds bakery stop heating after ten minutes. "
+            'The display says "sensor fault E4". A repair was quoted at 310.75 pounds.',
+            'What is the error message? "sensor fault E4"\n'
+            "What is the serial number? null\n"
+            "How many machines are affected? 2\n"
+            'city: "Leeds"\n'
+            "cost: 310.75\n"
+            'What is the problem? "two ovens in the Leeds bakery stop heating after ten minutes"\n',
+        ),
+        Example(
+            "Please pack a tent, a stove and 15 pegs for the trip on 4 May 2019. Thanks!",
+            'What should be packed? (list of string) ["tent", "stove", "pegs"]\n'
+            "budget: null\n"
+            'When is the trip? (date) "2019-05-04"\n'
+            "Who wrote this? null\n"
+            "Number of pegs: 15\n"
+            'A short title: "Packing for a trip"\n',
+        ),
+    ),
+)
+
+ARGUMENTS = Wording(
+    instructions=(
+        "Write the arguments for the tool as JSON. Take each value from the request. "
+        "Leave out an optional argument unless the request gives its value."
+    ),
+    examples=(
+        Example(
+            "Tool book_table: Reserves a table at a restaurant.\n"
+            "- restaurant (string): Name of the restaurant.\n"
+            "- guests (integer): How many people.\n"
+            "- outdoors (boolean, optional): Whether to sit outside.\n"
+            "- note (string, optional): A message for the staff.\n"
+            "Request: Get us a table for four at the Golden Fig.",
+            '{"restaurant": "Golden Fig", "guests": 4}\n',
+        ),
+        Example(
+            "Tool ship_parcel: Prices a delivery.\n"
+            "- destination (string): City that it goes to.\n"
+            "- origin (string): City that it leaves from.\n"
+            "- weights (list of number): Weight of each box in kilograms.\n"
+            "- insured_value (number, optional): Value to insure.\n"
+            "- carrier (string, optional): Company to use.\n"
+            "Request: What would Swiftpost charge for boxes of 1.5 and 12 kg from Porto to Lyon?",
+            '{"destination": "Lyon", "origin": "Porto", "weights": [1.5, 12], '
+            '"carrier": "Swiftpost"}\n',
+        ),
+    ),
+)

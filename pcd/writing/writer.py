@@ -1,0 +1,143 @@
+"""Greedy decoding under a grammar. Each pass verifies a tree of drafts."""
+
+import math
+from functools import cache, cached_property
+
+import attrs
+import numpy as np
+
+from pcd.cache.suffix import SuffixCache
+from pcd.job import Job
+from pcd.prompt import Prompt
+from pcd.proposers.model_free import Draft, ModelFreeProposer, chain
+from pcd.proposers.ngram import NgramProposer
+from pcd.proposers.suffix import SuffixProposer
+from pcd.runtime import Runtime, Task
+from pcd.tokens import Floats, Tokens
+from pcd.tree import CrownBuilder, Tree
+from pcd.wording import Wording
+from pcd.writing.grammar import Cursor, Vocabulary
+
+_PROPOSERS: dict[str, type[ModelFreeProposer]] = {"suffix": SuffixProposer, "ngram": NgramProposer}
+# An output is cached with the end of its prompt, so that even its first token can be drafted.
+_CUE_TOKENS = 4
+
+
+@attrs.frozen
+class Text:
+    text: str
+    prob: float
+    """The product of the probabilities of its tokens, each among those allowed."""
+    whole: bool
+
+
+@attrs.define
+class _Guess:
+    """A node of the crown at which the model has a choice, and the guesses at that choice."""
+
+    node: int
+    row: int
+    drafted: bool = False
+    after: dict[int, "_Guess"] = attrs.field(factory=dict)
+
+
+class Writer:
+    """One to an engine. It is used on the worker thread only."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._config = runtime, runtime.config.draft
+        self.outputs = SuffixCache(self._config.max_cached_requests, self._config.max_cached_tokens)
+        self.prompt = cache(self._make_prompt)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._runtime.prompt.tokenizer)
+
+    def _make_prompt(self, wording: Wording) -> Prompt:
+        runtime = self._runtime
+        return Prompt(
+            runtime.prompt.tokenizer, wording, runtime.model.window, runtime.config.engine.overflow
+        )
+
+    def write(
+        self,
+        task: Task,
+        prompt: Tokens,
+        cursor: Cursor,
+        max_tokens: int,
+        temperature: float,
+        owner: str,
+    ) -> Job[Text]:
+        """Continues `prompt` to the end of the cursor's grammar, or as far as `max_tokens`."""
+        max_tokens = min(max_tokens, max(1, self._runtime.model.window - len(prompt)))
+        kind = _PROPOSERS.get(self._config.method)
+        proposer = kind(self._config, prompt, self.outputs.tree(task.namespace)) if kind else None
+        output, told, logprob, stuck = cursor.take_forced(), 0, 0.0, False
+        while not (cursor.done or stuck) and len(output) < max_tokens:
+            room = max_tokens - len(output) - 1
+            draft: Draft = {}
+            if proposer:
+                proposer.accept(output[told:])
+                draft, told = proposer.propose(room, self._alias(output)), len(output)
+            *stem, last = prompt + output
+            crown = _DraftCrown(last, cursor, draft, room)
+            task.tally.tokens_drafted += crown.drafted
+            (reading,) = yield [Tree(tuple(stem), crown.build(), (owner,))]
+            guess: _Guess | None = crown.root
+            while guess:
+                reading.keep(guess.node)
+                task.tally.tokens_accepted += guess.drafted
+                token, token_logprob = _choose(reading.vocabulary[guess.row], cursor, temperature)
+                if stuck := not cursor.take(token):
+                    break
+                output += (token, *cursor.take_forced())
+                logprob += token_logprob
+                guess = guess.after.get(token)
+        task.tally.tokens_written += len(output)
+        if kind is SuffixProposer and cursor.done:
+            self.outputs.add(task.namespace, prompt[-_CUE_TOKENS:] + output)
+        return Text(self.vocabulary.text(output), math.exp(logprob), cursor.done)
+
+    def _alias(self, output: Tokens) -> Tokens:
+        """A value opens with a quote where the context has a space, which changes its tokens."""
+        _, quote, opening = self.vocabulary.text(output[-4:]).rpartition('"')
+        return self.vocabulary.tokenizer.encode(f" {opening}") if quote and opening else ()
+
+
+class _DraftCrown(CrownBuilder):
+    """The drafted tokens that the grammar allows, each followed by the syntax that it forces."""
+
+    def __init__(self, last: int, cursor: Cursor, draft: Draft, room: int) -> None:
+        super().__init__()
+        self.drafted = self._rows = 0
+        self.root = self._grow(self.add([last]), cursor, draft, room)
+
+    def _grow(self, node: int, cursor: Cursor, draft: Draft, room: int) -> _Guess:
+        guess = _Guess(node, self._rows)
+        self.ask_vocabulary(node)
+        self._rows += 1
+        syntax = chain(cursor.likely()[:1])
+        for token, rest in (syntax | draft).items():
+            ahead = cursor.copy()
+            if not ahead.take(token):
+                continue
+            forced = ahead.take_forced()
+            if ahead.done or len(forced) >= room:
+                continue
+            for known in forced:
+                rest = rest.get(known, {})
+            end = self.add((token, *forced), node)
+            child = guess.after[token] = self._grow(end, ahead, rest, room - len(forced) - 1)
+            child.drafted = token not in syntax
+            self.drafted += child.drafted
+        return guess
+
+
+def _choose(logits: Floats, cursor: Cursor, temperature: float) -> tuple[int, float]:
+    """The best allowed token, with its log-probability among the allowed ones."""
+    allowed = np.flatnonzero(cursor.allowed()[: len(logits)])
+    if not len(allowed):
+        return 0, 0.0
+    scores = logits[allowed] / temperature
+    best = int(scores.argmax())
+    return int(allowed[best]), -math.log(np.exp(scores - scores[best]).sum())
