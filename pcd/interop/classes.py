@@ -97,8 +97,9 @@ def apply(function: Callable[..., Any], data: Mapping[str, Any]) -> Any:
     """Calls `function` with JSON arguments, turned into the types that it declares."""
     signature = _signature(function, "arguments")
     values = {name: instance_of(signature[name][1], value) for name, value in data.items()}
-    by_position = [p for p, _ in signature.values() if p.kind is p.POSITIONAL_ONLY]
-    return function(*(values.pop(p.name, p.default) for p in by_position), **values)
+    positional = [p for p, _ in signature.values() if p.kind is p.POSITIONAL_ONLY]
+    leading = [values.pop(p.name, p.default) for p in positional]
+    return function(*leading, **values)
 
 
 def _signature(function: Any, where: str) -> dict[str, tuple[inspect.Parameter, Any]]:

@@ -7,7 +7,8 @@ from urllib.parse import unquote
 from pcd.errors import SchemaError, quote, suggest
 
 MAX_DEPTH = 32
-MAX_NODES = 50_000
+MAX_SIZE = 1_000_000
+"""In rough tokens, once references are expanded."""
 
 Shape = dict[str, Any]
 
@@ -42,36 +43,40 @@ _NOTES = frozenset(
         "discriminator",
     ]
 )
+_NESTING = _NOTES | {"items", "additionalProperties", "anyOf", "oneOf", "allOf", "prefixItems"}
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 
 
-def normalise(schema: object, where: str) -> Shape:
-    """Raises on any keyword that could not be kept. `where` names the schema in messages."""
-    return _Reader(schema).read(schema, where, 0)
+class Reader:
+    """All the schemas that one reader reads count against one limit of size."""
 
+    def __init__(self) -> None:
+        self._root: object = None
+        self._size = 0
 
-class _Reader:
-    def __init__(self, root: object) -> None:
-        self._root, self._nodes = root, 0
+    def normalise(self, schema: object, where: str) -> Shape:
+        """Raises on any keyword that could not be kept. `where` names the schema in messages."""
+        self._root = schema
+        return self._read(schema, where, 0)
 
-    def read(self, schema: object, where: str, depth: int) -> Shape:
-        self._nodes += 1
+    def _read(self, schema: object, where: str, depth: int) -> Shape:
+        self._size += _own_size(schema)
         if depth > MAX_DEPTH:
             raise SchemaError(
                 f'{where[:80]}: nests over {MAX_DEPTH} deep, or has a recursive "$ref"'
             )
-        if self._nodes > MAX_NODES:
-            raise SchemaError(f"{where}: the schema has more than {MAX_NODES:,} parts")
+        if self._size > MAX_SIZE:
+            raise SchemaError(f"{where}: the schema expands to over {MAX_SIZE:,} tokens")
         if schema is True:
             return {}
         if not isinstance(schema, Mapping):
             raise SchemaError(f"{where}: expected a JSON Schema, got {quote(schema)}")
         if "$ref" in schema or "allOf" in schema:
-            return self.read(self._inline(schema, where), where, depth + 1)
+            return self._read(self._inline(schema, where), where, depth + 1)
         shape = _keywords(schema, where)
         if "properties" in shape:
             shape["properties"] = {
-                name: self.read(inner, f"{where}.{name}", depth + 1)
+                name: self._read(inner, f"{where}.{name}", depth + 1)
                 for name, inner in shape["properties"].items()
             }
             # Other keys are allowed, but a model that may invent them does.
@@ -81,9 +86,9 @@ class _Reader:
                     shape["properties"].setdefault(name, {})
         for key in ("items", "additionalProperties"):
             if isinstance(shape.get(key), Mapping):
-                shape[key] = self.read(shape[key], f"{where}.{key}", depth + 1)
+                shape[key] = self._read(shape[key], f"{where}.{key}", depth + 1)
         for key in shape.keys() & {"anyOf", "oneOf", "prefixItems"}:
-            shape[key] = [self.read(inner, f"{where}.{key}", depth + 1) for inner in shape[key]]
+            shape[key] = [self._read(inner, f"{where}.{key}", depth + 1) for inner in shape[key]]
         if shape.pop("nullable", False):
             notes: Shape = {key: shape.pop(key) for key in ("title", "description") if key in shape}
             return {**notes, "anyOf": [shape, {"type": "null"}]}
@@ -120,6 +125,20 @@ class _Reader:
         return target
 
 
+def normalise(schema: object, where: str) -> Shape:
+    return Reader().normalise(schema, where)
+
+
+def _own_size(schema: object) -> int:
+    members = schema.items() if isinstance(schema, Mapping) else ()
+    shown = [
+        list(v) if isinstance(v, Mapping) and k == "properties" else v
+        for k, v in members
+        if k not in _NESTING
+    ]
+    return 20 + len(str(shown)) // 4
+
+
 def _keywords(schema: Mapping[str, Any], where: str) -> Shape:
     shape = {k: v for k, v in schema.items() if k not in _NOTES and not str(k).startswith("x-")}
     for key, value in shape.items():
@@ -127,14 +146,6 @@ def _keywords(schema: Mapping[str, Any], where: str) -> Shape:
             raise SchemaError(f"{where}: the keyword {quote(key)} is not supported")
         if not isinstance(value, _KEYWORDS[key]):
             raise SchemaError(f"{where}: {quote(key)} cannot be {quote(value)}")
-    if (
-        shape.get("uniqueItems")
-        and shape.get("minItems", 0) > 1
-        and "enum" not in (shape.get("items") or {})
-    ):
-        raise SchemaError(
-            f'{where}: "uniqueItems" with "minItems" over 1 needs items that are an enum'
-        )
     kinds = shape.get("type", [])
     for kind in [kinds] if isinstance(kinds, str) else kinds:
         if kind not in _TYPES:

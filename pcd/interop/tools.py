@@ -9,7 +9,7 @@ import attrs
 
 from pcd.errors import SchemaError, quote
 from pcd.interop.classes import is_record, parameters_of, schema_of
-from pcd.interop.json_schema import Shape, normalise
+from pcd.interop.json_schema import Reader, Shape
 from pcd.schema import StructuredSchema, memoized
 
 _PARAMETER_KEYS = ("parameters", "inputSchema", "input_schema")
@@ -30,8 +30,9 @@ class Toolbox:
         if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
             raise SchemaError(f"tools: expected a list of tools, got {quote(tools)}")
         self.tools: dict[str, Tool] = {}
+        reader = Reader()
         for index, source in enumerate(tools):
-            tool = _read(source, f"tools[{index}]")
+            tool = _read(source, f"tools[{index}]", reader)
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise SchemaError(f"tools: {quote(tool.name)} appears twice")
         if not self.tools:
@@ -74,12 +75,12 @@ def as_toolbox(tools: Tools) -> Toolbox:
 _from_functions = lru_cache(maxsize=64)(Toolbox)
 
 
-def _read(source: Any, where: str) -> Tool:
+def _read(source: Any, where: str, reader: Reader) -> Tool:
     if callable(source):
         inner = getattr(source, "func", source)  # A partial is named after its function.
         name = getattr(inner, "__name__", type(inner).__name__)
         describe = schema_of if is_record(source) else parameters_of
-        shape = normalise(describe(source, f"tools.{name}"), f"tools.{name}")
+        shape = reader.normalise(describe(source, f"tools.{name}"), f"tools.{name}")
         return Tool(name, inspect.getdoc(inner) or "", shape, source)
     if callable(getattr(source, "model_dump", None)):  # The MCP client's own objects.
         source = source.model_dump(exclude_none=True)
@@ -91,7 +92,7 @@ def _read(source: Any, where: str) -> Tool:
     if not (isinstance(name, str) and name.strip() and isinstance(description, str)):
         raise SchemaError(f"{where}: needs a name, and a description that is text")
     given: object = next((source[key] for key in _PARAMETER_KEYS if source.get(key)), {})
-    shape = normalise(given, f"tools.{name}")
+    shape = reader.normalise(given, f"tools.{name}")
     if shape.setdefault("type", "object") != "object":
         raise SchemaError(f'tools.{name}: its parameters must be of type "object"')
     if shape.keys() <= {"type", "title", "description"}:

@@ -7,23 +7,30 @@ from typing import Any
 
 Shape = Mapping[str, Any]
 
+# Room for one more token, whichever the model wants.
+_OVERRUN = 32
+
 
 def loosen(shape: Shape) -> dict[str, Any]:
     """The shape to write under.
 
-    A free string may run one character past its limit. A grammar would close it silently,
-    and only the overrun shows that the model had more to say.
+    A free string may run past its limit. A grammar would close it silently, and only the
+    overrun shows that the model had more to say.
     """
-    loose = {key: value for key, value in shape.items() if key != "uniqueItems"}
+    loose = dict(shape)
+    # Repeats can be dropped afterwards, unless that might leave too few items. The keyword
+    # then stays, and the grammar refuses it by name.
+    if not shape.get("uniqueItems") or shape.get("minItems", 0) <= 1:
+        loose.pop("uniqueItems", None)
     if _is_free_text(shape):
-        loose["maxLength"] += 1
+        loose["maxLength"] += _OVERRUN
     if "properties" in shape:
         loose["properties"] = {key: loosen(inner) for key, inner in shape["properties"].items()}
     for key in ("items", "additionalProperties"):
         if isinstance(shape.get(key), Mapping):
             loose[key] = loosen(shape[key])
-    for key in ("prefixItems", "anyOf"):
-        if (key == "prefixItems" and key in shape) or (key in shape and _sole_option(shape)):
+    for key in ("prefixItems", "anyOf") if _sole_option(shape) else ("prefixItems",):
+        if key in shape:
             loose[key] = [loosen(inner) for inner in shape[key]]
     return loose
 

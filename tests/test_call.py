@@ -1,0 +1,114 @@
+import asyncio
+import datetime
+import json
+
+import jsonschema
+import pytest
+
+from pcd import PcdError, Toolbox
+from pcd.testing import ScriptedEngine
+
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+WEATHER = {"name": "weather", "description": "Gets the weather forecast.", "parameters": CITY}
+DICE = {
+    "name": "roll",
+    "description": "Rolls dice.",
+    "parameters": {
+        "properties": {
+            "sides": {"enum": [6, 20]},
+            "times": {"type": "integer", "minimum": 1, "maximum": 9},
+        },
+        "required": ["sides"],
+    },
+}
+
+
+def remind(day: datetime.date, /, text: str = "nothing"):
+    """Sets a reminder."""
+    return day, text
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        WEATHER,
+        {"type": "function", "function": WEATHER},
+        {"name": "weather", "description": WEATHER["description"], "inputSchema": CITY},
+        {"name": "weather", "description": WEATHER["description"], "input_schema": CITY},
+    ],
+)
+def test_each_protocols_definition_gives_the_same_tool(tool):
+    found, expected = (Toolbox([source]).tools["weather"] for source in (tool, WEATHER))
+    assert (found.description, found.parameters) == (expected.description, expected.parameters)
+    assert found.parameters["required"] == ["city"]
+
+
+def test_a_real_model_picks_the_tool_and_fills_it_in_and_the_list_is_cached(engine):
+    first = engine.call("What is the weather forecast in Oslo?", [WEATHER, DICE])
+    second = asyncio.run(engine.acall("What is the weather forecast in Lima?", [DICE, WEATHER]))
+    assert (first.name, first.arguments, second.arguments) == (
+        "weather",
+        {"city": "Oslo"},
+        {"city": "Lima"},
+    )
+    assert 0 < first.confidence < first.tool.prob
+    assert second.stats.tokens_computed < first.stats.tokens_computed
+    assert second.stats.tokens_cached > 200
+
+
+def test_arguments_are_valid_whatever_the_model(tiny_engine):
+    call = tiny_engine.call([{"role": "user", "content": "roll"}], [DICE])
+    jsonschema.validate(call.arguments, DICE["parameters"])
+    assert call.stats.forward_passes >= 1
+
+
+def test_a_lone_tool_with_no_parameters_needs_no_model(tiny_engine):
+    call = tiny_engine.call("ping", [{"name": "ping"}])
+    assert (call.name, call.arguments, call.confidence) == ("ping", {}, 1.0)
+
+
+def test_a_function_runs_with_the_types_that_it_declares():
+    engine = ScriptedEngine({"tool": "remind", "arguments": {"day": "2027-03-04"}})
+    assert engine.call("text", [remind, WEATHER]).run() == (datetime.date(2027, 3, 4), "nothing")
+
+
+def test_no_tool_is_an_answer_only_where_it_is_allowed():
+    engine = ScriptedEngine({"tool": None})
+    call = engine.call("hello", [WEATHER, DICE], allow_none=True)
+    assert (call.name, call.abstained) == (None, False)
+    with pytest.raises(PcdError, match="not offered"):
+        engine.call("hello", [WEATHER, DICE])
+
+
+def test_an_unsure_call_abstains_and_cannot_be_run():
+    call = ScriptedEngine({"tool": {"remind": 0.6}}).call("text", [remind, WEATHER], min_prob=0.8)
+    assert (call.name, call.abstained, call.tool.best) == (None, True, "remind")
+    with pytest.raises(PcdError, match="nothing to run"):
+        call.run()
+
+
+def test_arguments_that_are_cut_off_make_no_call(tiny_engine):
+    call = tiny_engine.call("text", [WEATHER], max_tokens=3)
+    assert json.loads(call.to_json()) | {"confidence": 0} == {
+        "name": None,
+        "arguments": {},
+        "confidence": 0,
+        "abstained": True,
+        "truncated": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("tools", "options", "message"),
+    [
+        ([], {}, "empty"),
+        (WEATHER, {}, "expected a list"),
+        ([WEATHER, WEATHER], {}, '"weather" appears twice'),
+        ([{"description": "x"}], {}, r"tools\[0\]: needs a name"),
+        ([{"name": "f", "parameters": {"if": {}}}], {}, 'tools.f: the keyword "if"'),
+        ([WEATHER], {"alow_none": True}, 'did you mean "allow_none"'),
+    ],
+)
+def test_bad_tools_are_refused(tools, options, message):
+    with pytest.raises(PcdError, match=message):
+        ScriptedEngine({}).call("text", tools, **options)
