@@ -27,6 +27,10 @@ class EngineConfig:
     revision: str | None = None
     backend: Literal["mlx", "torch"] | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    quantize: Literal["int8", "int4"] | None = None
+    """Rounds the weights as they load, which moves probabilities a little."""
+    prepack: bool = True
+    """Spends seconds at loading to make every pass on a CPU faster."""
     device: str | None = None
     temperature: float = attrs.field(default=1.0, validator=within(0.001))
     token_budget: int = attrs.field(default=2048, validator=within(1))
