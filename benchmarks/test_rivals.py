@@ -58,7 +58,11 @@ RIVALS = {
 }
 
 
-@pytest.fixture(params=[*workloads.SCENARIOS, *workloads.DATA_SETS])
+@pytest.fixture(
+    params=[*workloads.SCENARIOS, *workloads.DATA_SETS],
+    # `-k scenario` then picks the published table.
+    ids=lambda name: f"scenario_{name}" if name in workloads.SCENARIOS else name,
+)
 def workload(request: pytest.FixtureRequest) -> Workload:
     return workloads.load(request.param)
 

@@ -77,8 +77,11 @@ class Brier(Rival):
 
 class Llm2jev(Rival):
     def __init__(self, model: Model) -> None:
-        load = llm2jev.backends.MLX if model.backend == "mlx" else llm2jev.backends.HF
-        backend = load(model.name, device=model.device, dtype=model.dtype)
+        if model.backend == "mlx":
+            backend = llm2jev.backends.MLX(model.name)
+            backend.model.set_dtype(getattr(backend.mx, model.dtype))  # It has no option for this.
+        else:
+            backend = llm2jev.backends.HF(model.name, device=model.device, dtype=model.dtype)
         self._engine = llm2jev.LLM2Jev(backend.tok, backend, workers=1)
 
     def prepare(self, questions: Sequence[Question]) -> Decide:

@@ -8,6 +8,7 @@ import mlx_lm
 import numpy as np
 from mlx_lm.generate import generate_step
 from mlx_lm.models.cache import make_prompt_cache, trim_prompt_cache
+from transformers import AutoTokenizer
 
 from benchmarks.rivals.stock import Logits, padded
 from benchmarks.settings import Model
@@ -15,7 +16,9 @@ from benchmarks.settings import Model
 
 class MlxStock:
     def __init__(self, model: Model) -> None:
-        self.model, self.tokenizer, config = mlx_lm.load(model.name, return_config=True)
+        self.model, _, config = mlx_lm.load(model.name, return_config=True)
+        # llguidance does not take mlx-lm's wrapper around this.
+        self.tokenizer = AutoTokenizer.from_pretrained(model.name)
         self.model.set_dtype(getattr(mx, model.dtype))
         self.window: int = config["max_position_embeddings"]
 
