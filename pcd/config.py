@@ -12,6 +12,7 @@ import attrs
 
 from pcd.decision import OutputConfig
 from pcd.errors import SchemaError, first_line, quote
+from pcd.fitting.settings import FittedConfig
 from pcd.proposers.model_free import DraftConfig
 from pcd.schema import StructuredSchema, as_schema
 from pcd.structure import converter, structure, within
@@ -58,17 +59,26 @@ class Config:
     call_prompt: Wording = ARGUMENTS
     draft: DraftConfig = attrs.field(factory=DraftConfig)
     output: OutputConfig = attrs.field(factory=OutputConfig)
+    fitted: FittedConfig = attrs.field(factory=FittedConfig)
     fields: StructuredSchema | None = None
+    """With a fitted file, they come with what it has learnt."""
 
     @classmethod
-    def read(cls, path: str | PathLike[str]) -> "Config":
-        """Paths and plugin modules in the file are looked for beside it."""
+    def read(cls, path: str | PathLike[str], fitted: str | None = None) -> "Config":
+        """Paths and plugin modules in the file are looked for beside it.
+
+        `fitted` replaces the fitted file that it names, and "" stands for none.
+        """
         file = Path(path)
         try:
-            config = cls().updated(**read_tables(file))
+            config = cls()._merged(read_tables(file))
         except SchemaError as error:
             raise SchemaError(f"{file}: {error}") from None
         folder = file.resolve().parent
+        if fitted is None and config.fitted.path:
+            fitted = str(folder / config.fitted.path)
+        if fitted is not None:
+            config = config.updated(fitted=fitted)
         fields = config.fields.fields.values() if config.fields else ()
         if any(field.proposer for field in fields) and str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that it shadows no installed package.
@@ -78,6 +88,15 @@ class Config:
 
     def updated(self, /, **options: Any) -> "Config":
         """Takes the keys of `[engine]`, and tables by name. None changes nothing."""
+        config = self._merged(options)
+        if config.fitted.path and (options.get("fitted") or options.get("fields")):
+            from pcd.fitting.fitted import Fitted  # It is built on modules that import this one.
+
+            loaded = Fitted.load(config.fitted.path, config.fields, config.fitted.unfitted)
+            return attrs.evolve(config, fields=loaded.with_guarantees(config.fitted.guarantees))
+        return config
+
+    def _merged(self, options: Mapping[str, Any]) -> "Config":
         given = {key: value for key, value in options.items() if value is not None}
         tables = {key: given.pop(key) for key in attrs.fields_dict(Config) if key in given}
         if isinstance(given.get("model"), PathLike):
@@ -91,6 +110,8 @@ class Config:
 def _merge(name: str, current: Any, table: Any) -> Any:
     if name == "fields":
         return as_schema(table)
+    if name == "fitted" and isinstance(table, str | PathLike):
+        table = {"path": str(table)}
     if isinstance(table, Mapping):
         table = {**attrs.asdict(current, recurse=False), **table}
     return structure(table, type(current), name)
@@ -110,6 +131,11 @@ def read_tables(file: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise SchemaError(f"cannot be parsed: {first_line(error)}") from None
     structure(dict.fromkeys(tables.keys() - attrs.fields_dict(Config).keys()), Config)
+    if isinstance(name := tables.get("fields"), str) and name.lower().endswith(".json"):
+        try:
+            return tables | read_tables(file.parent / name)
+        except SchemaError as error:
+            raise SchemaError(f"fields: {name}: {error}") from None
     return tables
 
 

@@ -1,10 +1,10 @@
 """A loaded model, with the scheduler that runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pcd.backends import load_backend
 from pcd.cache.prefix import PrefixCache
@@ -14,6 +14,8 @@ from pcd.context import Context, as_context
 from pcd.decider import Decider, timed_request, wait
 from pcd.decision import Answer, Stats, Written
 from pcd.explain import Explanation, explain
+from pcd.field import Value
+from pcd.fitting.fitted import Fitted
 from pcd.interop.tools import Tool
 from pcd.job import Job, Tally
 from pcd.plan import Plan
@@ -27,6 +29,10 @@ from pcd.tokenizer import ChatTokenizer
 from pcd.writing.arguments import ArgumentWriter
 from pcd.writing.free_text import Generation, generate
 from pcd.writing.writer import Writer
+
+if TYPE_CHECKING:
+    from pcd.evaluation.examples import Progress, Rows
+    from pcd.evaluation.report import Report
 
 
 class Engine(Decider):
@@ -49,6 +55,8 @@ class Engine(Decider):
         self.writer = Writer(self.runtime)
         self._arguments = ArgumentWriter(self.runtime, self.writer)
         self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime, writer=self.writer))
+        if isinstance(config.fields, Fitted):
+            config.fields.check(self.runtime)
 
     @classmethod
     def load(
@@ -88,6 +96,47 @@ class Engine(Decider):
             return generate(self.runtime.prompt, self.task(context, tally), max_tokens)
 
         return self._start(timed_request(job, message, namespace))
+
+    def fit(
+        self,
+        rows: "Rows",
+        schema: SchemaLike | None = None,
+        *,
+        sample: "Rows | None" = None,
+        catch_all: Mapping[str, Value] | None = None,
+        progress: "Progress | None" = None,
+    ) -> Fitted:
+        """Learns from rows like `{"context": ..., "labels": {field: value}}`.
+
+        Guarantees rest on `sample`, a random one that is never trained on, or else on `rows`.
+        `catch_all` names, by field, the choice for texts that fit no other.
+        """
+        from pcd.fitting.lesson import Lesson  # Only training waits for scikit-learn.
+        from pcd.fitting.trainer import fit
+
+        return fit(self, Lesson.prepare(rows, self.resolve(schema), sample, catch_all), progress)
+
+    def load_fitted(
+        self,
+        path: str | PathLike[str],
+        schema: SchemaLike | None = None,
+        *,
+        unfitted: Iterable[str] = (),
+    ) -> Fitted:
+        """The fields are those of `schema`, or of the config, or else the file's own."""
+        fitted = Fitted.load(
+            path, self.schema if schema is None else self.resolve(schema), unfitted
+        )
+        fitted.check(self.runtime)
+        return fitted
+
+    def evaluate(
+        self, rows: "Rows", schema: SchemaLike | None = None, *, progress: "Progress | None" = None
+    ) -> "Report":
+        """Measures the answers to labelled rows."""
+        from pcd.evaluation import evaluate
+
+        return evaluate(self, rows, schema, progress=progress)
 
     def task(self, context: Context, tally: Tally, namespace: str = "") -> Task:
         """A context made ready for solvers."""

@@ -10,6 +10,7 @@ from pcd.calibration import Calibration
 from pcd.config import Config
 from pcd.context import Context
 from pcd.decision import Answer
+from pcd.embedder import Embedder
 from pcd.job import Job, Tally
 from pcd.prompt import Prompt
 from pcd.tokens import Tokens
@@ -21,6 +22,7 @@ class Runtime:
     model: ModelInfo
     prompt: Prompt
     calibration: Calibration
+    embedder: Embedder | None = attrs.field(factory=Embedder)
 
     @property
     def resources(self) -> Mapping[str, object]:

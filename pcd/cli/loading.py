@@ -22,8 +22,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dtype", help="float32, bfloat16 or float16")
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+def add_config_arguments(parser: argparse.ArgumentParser, fitted: bool = True) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a TOML config, or a schema in JSON")
+    if fitted:
+        parser.add_argument("--fitted", metavar="FILE", help="from pcd fit; overrides [fitted]")
+    else:
+        parser.set_defaults(fitted="")
     add_model_options(parser)
 
 
@@ -37,7 +41,7 @@ def add_context_arguments(parser: argparse.ArgumentParser) -> None:
 def read_config(args: argparse.Namespace) -> "Config":
     from pcd.config import Config
 
-    config = Config.read(args.config)
+    config = Config.read(args.config, args.fitted)
     if config.fields is None:
         raise SchemaError(f"{args.config}: has no fields; add a table such as [fields.urgent]")
     return config.updated(model=args.model, backend=args.backend, dtype=args.dtype)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from pcd.errors import PcdError
 
-COMMANDS = ("run", "explain")
+COMMANDS = ("run", "explain", "eval", "fit")
 
 
 class _CommandParser(argparse.ArgumentParser):
