@@ -1,6 +1,6 @@
 """The trees of one pass, packed into one sequence of tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from pcd.tokens import Ints, Mask, Tokens, ints, join
 from pcd.tree import Crown
 
-# Attention skips what lies ahead of a block, so shorter blocks waste less and cost more calls.
+# Attention skips what no row of a tile sees, so shorter tiles waste less and cost more calls.
 _BLOCK_TOKENS = 256
+_LEAST_TILE_TOKENS = 96
 
 
 @attrs.frozen(eq=False)
@@ -56,6 +57,17 @@ class Forest:
             seen = join([np.arange(first, len(block.past)), positions])
             mask &= positions[:, None] - seen < window
         return Sight(block.rows, join([past, self.slots[block.rows]]), mask)
+
+    def tiles(self, window: int | None = None) -> Iterator[Sight]:
+        """The rows in short runs, each with only the slots that one of its rows sees."""
+        for block in self.blocks:
+            sight, first = self.sight(block, window), block.rows.start
+            # Every tile reads the past again, which a long past makes the larger cost.
+            count = -(-len(block.mask) // max(_LEAST_TILE_TOKENS, len(block.past) // 2))
+            for mask in np.array_split(sight.mask, count):
+                seen = mask.any(axis=0)
+                yield Sight(slice(first, first + len(mask)), sight.slots[seen], mask[:, seen])
+                first += len(mask)
 
     def whole_sight(self, window: int | None = None, slots: Ints | None = None) -> Sight:
         """One mask for all rows, over sorted `slots`; by default, over those that are seen."""

@@ -15,7 +15,7 @@ def verify(backend: Backend, forest: Forest) -> list[Reading]:
     """One reading for each of the forest's crowns."""
     query = _query(forest)
     outputs = backend.forward(forest, query)
-    if not all(np.isfinite(part).all() for part in (outputs.logits, *outputs.states.values())):
+    if not outputs.is_finite:
         raise ModelError(f"the model's numbers overflow in {backend.info.dtype}; try float32")
     return [_read(crown, row, query, outputs) for crown, row in forest.crowns]
 

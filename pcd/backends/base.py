@@ -17,6 +17,7 @@ class ModelInfo:
     folder: Path
     backend: str
     dtype: str
+    quantize: str | None = None
     device: str
     layers: int
     window: int
@@ -50,6 +51,10 @@ class Outputs:
     logits: Floats
     """One row for each of the query's: its `tokens`, then the whole vocabulary if asked for."""
     states: Mapping[int, Floats]
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(part).all() for part in (self.logits, *self.states.values()))
 
 
 class Backend(Protocol):

@@ -40,7 +40,12 @@ def locate(name: str, revision: str | None = None) -> Path:
         ) from error
 
 
-def _has_weights(folder: Path) -> bool:
+def weight_files(folder: Path) -> list[Path]:
+    """The safetensors files that the model in `folder` should have."""
     index = folder / "model.safetensors.index.json"
     shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ()
-    return all((folder / file).exists() for file in {*shards} or ["model.safetensors"])
+    return [folder / file for file in sorted({*shards}) or ["model.safetensors"]]
+
+
+def _has_weights(folder: Path) -> bool:
+    return all(map(Path.exists, weight_files(folder)))

@@ -54,7 +54,8 @@ def check_against(expected: Floats, backend: Backend) -> None:
         raise refusal(backend.info.name, "it cannot run a packed pass") from error
     # Measured against how much the paths differ, so that the scale of the logits cancels.
     spread = np.abs(expected - expected.mean(axis=0)).mean()
-    tolerance = 0.01 if backend.info.dtype == "float32" else 0.15
+    exact = backend.info.dtype == "float32" and not backend.info.quantize
+    tolerance = 0.01 if exact else 0.15
     if not np.abs(found - expected).mean() <= tolerance * spread:
         raise refusal(backend.info.name, "its packed and one-by-one results differ")
 

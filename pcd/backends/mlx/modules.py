@@ -15,14 +15,15 @@ from pcd.tokens import join
 class ForestView:
     """The slots that one pass attends to, and its masks over them."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, may_slice: bool) -> None:
         self.forest = forest
         self.written = mx.array(forest.slots)
         self.positions = mx.array(forest.positions.astype(np.int32))
         seen = np.unique(join([forest.slots, *(block.past for block in forest.blocks)]))
         low, high = int(seen[0]), int(seen[-1]) + 1
         # A slice copies nothing, and pays unless most of it belongs to other requests.
-        in_place = high - low <= 2 * len(seen)
+        in_place = may_slice and high - low <= 2 * len(seen)
+        self.has_strangers = in_place and high - low > len(seen)
         self._slots = np.arange(low, high) if in_place else seen
         self.index = slice(low, high) if in_place else mx.array(seen)
         self._masks: dict[int | None, mx.array] = {}
