@@ -1,0 +1,188 @@
+"""Every kind of model is scored as its stock implementation scores it, or is refused."""
+
+import json
+
+import numpy as np
+import pytest
+
+from pcd.errors import ModelError
+from pcd.tree import CrownBuilder, Tree
+from tests.models import load, make_tiny
+from tests.reference import STOCK, StockTorch, branch_probs, path_to, read
+
+SLIDING = {"sliding_window": 12, "query_pre_attn_scalar": 24}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+FAMILIES = {
+    "llama": {"tie_word_embeddings": False},
+    "qwen2": {},
+    "qwen3": {},
+    "gemma2": SLIDING | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": SLIDING | {"sliding_window_pattern": 2},
+    "granite": {"logits_scaling": 4.0, "attention_multiplier": 0.5, "residual_multiplier": 0.7},
+}
+GPT2 = {"n_embd": 64, "n_layer": 4, "n_head": 4, "num_key_value_heads": 4, "n_ctx": 8192}
+
+
+def random_trees():
+    """Two stems that start alike, one longer than a tile, under crowns that branch twice."""
+    random = np.random.default_rng(0)
+
+    def tokens(count):
+        return tuple(random.integers(20, 200, count).tolist())
+
+    start, trees = tokens(20), []
+    for length in (3, 110):
+        builder = CrownBuilder()
+        trunk = builder.add(tokens(2))
+        for node in (trunk, builder.add(tokens(1), trunk), builder.add(tokens(15))):
+            builder.ask_tokens(node, (30, 31, 77, 150))
+        trees.append(Tree(start + tokens(length), builder.build()))
+    return trees
+
+
+TREES = random_trees()
+
+
+def assert_agrees(engine, stock, tolerance=1e-4):
+    """Once from cold, and once on the cached stems."""
+    expected = [branch_probs(stock, tree) for tree in TREES]
+    assert np.ptp(np.concatenate(expected)) > 0.02, "the model must tell the tokens apart"
+    for _ in range(2):
+        for reading, probs in zip(read(engine, *TREES)[0], expected, strict=True):
+            assert np.exp(reading.logprobs) == pytest.approx(probs, abs=tolerance)
+
+
+def with_old_rope_keys(folder):
+    """Stock mlx-lm reads only the keys that transformers wrote before version 5."""
+    config = json.loads((folder / "config.json").read_text())
+    rope = config["rope_parameters"]
+    config["rope_theta"] = rope.get("full_attention", rope)["rope_theta"]
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def family(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    return with_old_rope_keys(make_tiny(folder, request.param, **FAMILIES[request.param]))
+
+
+def test_a_forest_scores_as_each_path_alone_does(family, backend):
+    assert_agrees(load(family, backend), STOCK[backend](family))
+
+
+def test_the_attention_for_gpus_scores_alike(family):
+    engine = load(family, prepack=False)
+    engine.backend.dense = True
+    assert_agrees(engine, StockTorch(family))
+
+
+def test_a_model_with_learned_positions_runs_on_torch(tmp_path):
+    folder = make_tiny(tmp_path, "gpt2", **GPT2)
+    assert_agrees(load(folder), StockTorch(folder))
+
+
+def test_a_window_that_only_the_mask_knows_of_is_kept(tmp_path):
+    folder = make_tiny(tmp_path, "mistral", sliding_window=12)
+    assert_agrees(load(folder), StockTorch(folder))
+
+
+def test_mlx_reads_the_positions_of_a_model_saved_by_transformers_5(tmp_path):
+    folder = make_tiny(tmp_path, rope_parameters=LLAMA3_ROPE)
+    assert_agrees(load(folder, "mlx"), StockTorch(folder))
+
+
+def test_weights_stored_in_another_precision_are_converted(tiny_model, tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    halved = AutoModelForCausalLM.from_pretrained(tiny_model, dtype="bfloat16")
+    halved.save_pretrained(tmp_path, max_shard_size="200KB")
+    AutoTokenizer.from_pretrained(tiny_model).save_pretrained(tmp_path)
+    assert_agrees(load(tmp_path), StockTorch(tmp_path))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_half_precision_stays_close(tiny_model, backend, dtype):
+    engine = load(tiny_model, backend, dtype)
+    assert engine.model.dtype == dtype
+    assert_agrees(engine, StockTorch(tiny_model), tolerance=0.04)
+
+
+def test_a_converted_4_bit_model_matches_its_own_reference(tmp_path):
+    from mlx_lm import convert
+
+    source = with_old_rope_keys(make_tiny(tmp_path / "source", "qwen2", vocab_size=256))
+    convert(str(source), str(tmp_path / "4bit"), quantize=True, q_bits=4)
+    assert_agrees(load(tmp_path / "4bit", "mlx"), STOCK["mlx"](tmp_path / "4bit"))
+    with pytest.raises(ModelError, match="is quantized already"):
+        load(tmp_path / "4bit", "mlx", quantize="int8")
+
+
+def test_quantizing_moves_probabilities_a_little_and_keeps_requests_apart(tiny_model, backend):
+    engine = load(tiny_model, backend, quantize="int8")
+    assert engine.model.quantize == "int8"
+    assert_agrees(engine, StockTorch(tiny_model), tolerance=0.08)
+    shared = read(engine, *TREES, namespace="shared")[0][0]
+    alone = read(engine, TREES[0], namespace="alone")[0][0]
+    exact = branch_probs(StockTorch(tiny_model), TREES[0])
+    error = np.abs(np.exp(alone.logprobs) - exact).max()
+    assert np.abs(np.exp(alone.logprobs) - np.exp(shared.logprobs)).max() < error
+
+
+def test_torch_refuses_a_quantization_that_it_lacks(tiny_model):
+    with pytest.raises(ModelError, match=r'engine\.quantize: torch offers "int8"'):
+        load(tiny_model, quantize="int4")
+
+
+def test_the_whole_vocabulary_and_hidden_states_come_with_the_candidates(tiny_engine, tiny_model):
+    builder, stem, stock = CrownBuilder(), TREES[0].stem, StockTorch(tiny_model)
+    first, other = builder.add((40,)), builder.add((50, 51))
+    last = builder.add((41,), first)
+    builder.ask_tokens(first, (30, 31))
+    builder.ask_vocabulary(other)
+    builder.ask_state((first, last), layer=2)
+    tree = Tree(stem, builder.build())
+    (reading,), _ = read(tiny_engine, tree)
+    assert np.exp(reading.logprobs) == pytest.approx(branch_probs(stock, tree), abs=1e-4)
+    vocabulary = stock.logits(stem + path_to(tree.crown, other))
+    np.testing.assert_allclose(reading.vocabulary[0], vocabulary, atol=1e-3)
+    states = stock.states((*stem, 40, 41), layer=2)
+    np.testing.assert_allclose(reading.states[0], states[-2:].mean(axis=0), atol=1e-3)
+
+
+def test_a_shallow_tree_neither_spoils_nor_serves_a_deep_one(tiny_engine, tiny_model):
+    builder, deep, stock = CrownBuilder(), TREES[1], StockTorch(tiny_model)
+    builder.ask_state([builder.add((40,))], layer=1)
+    shallow = Tree(deep.stem, builder.build())
+    state = stock.states((*deep.stem, 40), layer=1)[-1]
+    for namespace, rounds in {"apart": [[shallow], [deep]], "packed": [[shallow, deep]]}.items():
+        readings = [
+            r for trees in rounds for r in read(tiny_engine, *trees, namespace=namespace)[0]
+        ]
+        np.testing.assert_allclose(readings[0].states[0], state, atol=1e-3)
+        assert np.exp(readings[1].logprobs) == pytest.approx(branch_probs(stock, deep), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("lfm2", {"layer_types": ["conv", "full_attention"] * 2}),
+        ("mamba", {"state_size": 4}),
+        (
+            "recurrent_gemma",
+            {"lru_width": 64, "attention_window_size": 64, "num_key_value_heads": 1},
+        ),
+    ],
+)
+def test_recurrent_and_convolutional_models_are_refused(tmp_path, kind, settings):
+    folder = make_tiny(tmp_path, kind, **settings)
+    for backend in ("torch", "mlx"):
+        with pytest.raises(ModelError, match="would be scored wrongly"):
+            load(folder, backend)
