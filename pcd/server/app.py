@@ -1,0 +1,75 @@
+"""Puts the routes and the middleware together."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware import Middleware
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
+
+from pcd.errors import PcdError
+from pcd.server import decisions, native, playground, race, status, systemone
+from pcd.server.guard import Guard
+from pcd.server.monitor import Monitor
+from pcd.server.replies import ErrorBody, Reply, refuse
+from pcd.server.service import Service
+
+_OPENAPI = "/openapi.json"
+_PRIVATE = (
+    native.router,
+    systemone.router,
+    decisions.router,
+    race.router,
+    native.listing,
+    status.router,
+)
+_PUBLIC = (status.probes, playground.router)
+
+
+def make_app(service: Service) -> FastAPI:
+    settings = service.settings
+    public, private = (
+        {route.path for router in routers for route in router.routes if isinstance(route, Route)}
+        for routers in (_PUBLIC, _PRIVATE)
+    )
+    public.add(_OPENAPI)
+    middleware = [
+        Middleware(Monitor, service.metrics, public | private),
+        Middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        ),
+        Middleware(Guard, settings, public),
+    ]
+    app = FastAPI(
+        title="pcd",
+        version="1",
+        summary="JSON with probabilities, from one pass of a local language model.",
+        openapi_url=_OPENAPI,
+        docs_url=None,  # Its page, like ReDoc's, loads scripts from the internet.
+        redoc_url=None,
+        redirect_slashes=False,
+        middleware=middleware,
+        exception_handlers=dict.fromkeys(
+            (HTTPException, RequestValidationError, PcdError), _refuse
+        ),
+        responses={"4XX": {"model": ErrorBody, "description": "A refusal, with its reason."}},
+    )
+    app.state.service = service
+    # This only puts the key in the OpenAPI document. `Guard` checks it, before any body is read.
+    documented = [Security(HTTPBearer(auto_error=False))] if settings.keys else []
+    for router in _PRIVATE:
+        app.include_router(router, dependencies=documented)
+    for router in _PUBLIC:
+        app.include_router(router)
+    return app
+
+
+async def _refuse(request: Request, error: Any) -> Reply:
+    return refuse(request.scope["path"], error)
