@@ -1,9 +1,8 @@
 """Runs an engine on labelled rows, and measures its answers."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from pcd.decider import Decider
 from pcd.decision import Decision, FieldResult
 from pcd.errors import PcdError
 from pcd.evaluation.estimates import share
-from pcd.evaluation.examples import Example, Progress, read_examples, results_for
+from pcd.evaluation.examples import Example, Progress, Rows, comparable, read_examples, results_for
 from pcd.evaluation.metrics import Outcome, Selection, brier_score, measure
 from pcd.evaluation.report import Report
 from pcd.schema import SchemaLike
@@ -19,7 +18,7 @@ from pcd.schema import SchemaLike
 
 def evaluate(
     engine: Decider,
-    rows: Iterable[Mapping[str, Any]],
+    rows: Rows,
     schema: SchemaLike | None = None,
     *,
     progress: Progress | None = None,
@@ -55,13 +54,16 @@ def decide_all(engine: Decider, examples: Iterable[Example]) -> Iterator[Decisio
 
 
 def _outcome(example: Example, name: str, result: FieldResult) -> Outcome:
-    label = example.labels[name]
+    label, answer = example.labels[name], comparable(result.field, result.best)
+    # Of all the values that other fields could have, only the one given has a probability.
+    closed = result.field.is_closed
+    brier = brier_score(result.probs, label) if closed else (result.prob - (answer == label)) ** 2
     return Outcome(
         line=example.line,
         context=example.context.text,
         label=label,
-        answer=result.best,
+        answer=answer,
         prob=result.prob,
-        brier=brier_score(result.probs, label),
+        brier=brier,
         abstained=result.abstained,
     )

@@ -1,5 +1,6 @@
 """Labelled rows, checked against their schema before any model runs."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar, cast
@@ -13,6 +14,7 @@ from pcd.schema import StructuredSchema, as_schema
 
 T = TypeVar("T")
 
+Rows = Iterable[Mapping[str, Any]]
 Progress = Callable[[str, int, int], None]
 """Is told the name of a step, how many of its parts are done, and how many there are."""
 
@@ -33,9 +35,7 @@ class Example:
     schema: StructuredSchema
 
 
-def read_examples(
-    rows: Iterable[Mapping[str, Any]], schema: StructuredSchema | None
-) -> list[Example]:
+def read_examples(rows: Rows, schema: StructuredSchema | None) -> list[Example]:
     """The rows that label some field. One error reports all that is wrong, with line numbers.
 
     A row's line is its `line`, or else its place, from 1. Its own `schema` replaces `schema`.
@@ -75,6 +75,15 @@ def results_for(
         yield result
 
 
+def comparable(field: Field, value: Any) -> Value:
+    """A list or an object as JSON, in which neither keys nor a multi-select have an order."""
+    if is_value(value):
+        return cast(Value, value)
+    if field.type == "multi":
+        value = sorted(set(value), key=as_key)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+
+
 def _read_example(line: int, row: object, schema: StructuredSchema | None) -> Example:
     if not isinstance(row, Mapping) or "context" not in row:
         raise LabelError('expected a row like {"context": ..., "labels": {FIELD: VALUE}}')
@@ -94,12 +103,17 @@ def _read_example(line: int, row: object, schema: StructuredSchema | None) -> Ex
 
 
 def _read_label(field: Field, label: Any) -> Value:
-    if not is_value(label):
-        raise LabelError(f"{field.name} has {quote(label)} for a label")
-    if not field.options:  # Its proposer offers the values.
-        return cast(Value, label)
+    if not field.options:  # The model writes its values, or its proposer offers them.
+        return comparable(field, label)
+    if field.type == "multi":
+        chosen = label if isinstance(label, list | tuple) else [label]
+        return comparable(field, [_read_choice(field, each) for each in chosen])
+    return _read_choice(field, label)
+
+
+def _read_choice(field: Field, label: Any) -> Value:
     values = _values(field)
-    if (key := as_key(label)) not in values:
+    if (key := as_key(label) if is_value(label) else quote(label)) not in values:
         raise LabelError(f"{field.name} has the unknown label {quote(label)}{suggest(key, values)}")
     return values[key]
 

@@ -79,12 +79,12 @@ class Report:
         table.caption = f"{self.rows:,} rows in {self.seconds:.1f} s; 95% intervals in grey"
         for name, field in self.fields.items():
             figures = (field.accuracy, field.majority, field.f1, field.ece, field.brier)
-            table.add_row(Text(shown(name)), f"{field.rows:,}", *map(_cell, figures))
+            table.add_row(Text(shown(name)), f"{field.rows:,}", *map(cell, figures))
         if len(self.fields) > 1:
             accuracy, *others = (f"{figure:.3f}" for figure in attrs.astuple(self.mean))
             table.add_section()
             table.add_row("mean", "", accuracy, "", *others)
-            table.add_row("whole record", f"{self.rows:,}", _cell(self.record_accuracy))
+            table.add_row("whole record", f"{self.rows:,}", cell(self.record_accuracy))
         return table
 
     def _coverage(self) -> Table:
@@ -93,7 +93,7 @@ class Report:
         table = field_table(*headers, "Answered", "Error if\nanswered")
         for name, field in self.fields.items():
             points = (min(field.coverage, key=lambda p: abs(p.coverage - s)) for s in shares)
-            accuracies = (_cell(point.accuracy) for point in points)
+            accuracies = (cell(point.accuracy) for point in points)
             table.add_row(Text(shown(name)), *accuracies, *_selection(field.selection))
         if len(self.fields) > 1:
             table.add_section()
@@ -114,7 +114,7 @@ def shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _cell(estimate: Estimate | None) -> Text:
+def cell(estimate: Estimate | None) -> Text:
     if estimate is None:
         return Text("–")
     interval = f"\n{estimate.low:.2f}–{estimate.high:.2f}"
@@ -122,4 +122,4 @@ def _cell(estimate: Estimate | None) -> Text:
 
 
 def _selection(selection: Selection) -> tuple[Text, Text]:
-    return _cell(selection.answered), _cell(selection.error)
+    return cell(selection.answered), cell(selection.error)

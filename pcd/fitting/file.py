@@ -1,0 +1,97 @@
+"""The fitted file: safetensors, with JSON in its header. Reading one runs none of its content."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_origin
+
+import attrs
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from pcd.drafts import draft_of
+from pcd.errors import SchemaError, first_line
+from pcd.field import Field
+from pcd.fitting.model import FittedModel
+from pcd.fitting.origin import REFIT, FittedError
+from pcd.proposers.registry import BUILT_IN
+from pcd.structure import converter, structure
+
+FORMAT = "pcd-fitted"
+VERSION = "1"
+_ARRAY = "$array"
+
+
+@attrs.frozen(eq=False)
+class Contents:
+    model: FittedModel
+    fields: Mapping[str, Field | None]
+    """The whole schema. A field with a user's proposer is None: a file must not name code."""
+
+
+def is_built_in(field: Field) -> bool:
+    return field.proposer is None or (
+        isinstance(field.proposer, str) and field.proposer in BUILT_IN
+    )
+
+
+def write(path: str | PathLike[str], model: FittedModel, fields: Mapping[str, Field]) -> None:
+    document, arrays = _flatten(model, fields)
+    header = {"format": FORMAT, "version": VERSION, "document": document}
+    with draft_of(path) as draft:
+        draft.write_bytes(save(arrays, header | {"sha256": _digest(document, arrays)}))
+
+
+def digest(model: FittedModel) -> str:
+    return _digest(*_flatten(model, {}))
+
+
+def read(path: str | PathLike[str]) -> Contents:
+    if not Path(path).is_file():
+        raise FittedError(f"there is no fitted file {path}; make one with `pcd fit`")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            if header.get("format") != FORMAT:
+                raise FittedError(f"{path} is not a fitted file")
+            if (version := header.get("version")) != VERSION:
+                raise FittedError(f"{path} has version {version}, not {VERSION}; {REFIT}")
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if header["sha256"] != _digest(header["document"], arrays):
+            raise ValueError("its checksum is wrong")
+        data = json.loads(
+            header["document"], object_hook=lambda t: arrays[t[_ARRAY]] if _ARRAY in t else t
+        )
+        contents = structure(data, Contents)
+    except (OSError, SafetensorError, SchemaError, KeyError, ValueError) as error:
+        raise FittedError(f"{path} is damaged, or no fitted file: {first_line(error)}") from None
+    fields = (*contents.fields.values(), *contents.model.definitions.values())
+    if not all(is_built_in(field) for field in fields if field):
+        raise FittedError(f"{path} names a plugin, which no fitted file may do")
+    return contents
+
+
+def _flatten(model: FittedModel, fields: Mapping[str, Field]) -> tuple[str, dict[str, Any]]:
+    arrays: dict[str, Any] = {}
+
+    def set_aside(array: Any) -> dict[str, str]:
+        arrays[name := str(len(arrays))] = np.ascontiguousarray(array)
+        return {_ARRAY: name}
+
+    kept = {name: field if is_built_in(field) else None for name, field in fields.items()}
+    return json.dumps(attrs.asdict(Contents(model, kept)), default=set_aside), arrays
+
+
+def _digest(document: str, arrays: Mapping[str, Any]) -> str:
+    checksum = hashlib.sha256(document.encode())
+    for name in sorted(arrays):
+        checksum.update(arrays[name].tobytes())
+    return checksum.hexdigest()
+
+
+converter.register_structure_hook_func(
+    lambda kind: get_origin(kind) is np.ndarray, lambda array, _: np.asarray(array)
+)

@@ -1,0 +1,121 @@
+"""A schema whose fields have learnt from labelled rows."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import attrs
+
+from pcd.errors import quote, suggest
+from pcd.field import Field, Value
+from pcd.fitting import file
+from pcd.fitting.guarantee import Promise, promise_all
+from pcd.fitting.model import FittedModel
+from pcd.fitting.origin import FittedError, check_field, check_origin
+from pcd.fitting.settings import Guarantee
+from pcd.fitting.solver import FittedSolver
+from pcd.plan import SchemaWithSolver
+from pcd.runtime import Runtime
+from pcd.schema import StructuredSchema
+from pcd.structure import structure
+
+if TYPE_CHECKING:
+    from pcd.fitting.summary import Summary
+
+
+class Fitted(SchemaWithSolver):
+    """Usable wherever a schema is. Fields that it has no model for are answered as usual."""
+
+    def __init__(
+        self, schema: StructuredSchema, model: FittedModel, summary: "Summary | None" = None
+    ) -> None:
+        super().__init__(schema.fields)
+        self.target = schema.target
+        self.model = model
+        self.summary = summary
+        """The held-out results before and after fitting. A file does not keep them."""
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        schema: StructuredSchema | None = None,
+        unfitted: Iterable[str] = (),
+    ) -> "Fitted":
+        """`schema` replaces the file's own. Its fitted fields must ask what they asked then."""
+        contents = file.read(path)
+        schema = schema or _saved_schema(path, contents.fields)
+        fields = schema.fields
+        ignored = set(unfitted)
+        for name in sorted(ignored - fields.keys()):
+            raise FittedError(f"unfitted: there is no field {quote(name)}{suggest(name, fields)}")
+        model = contents.model
+        if not model.fields.keys() & fields.keys():
+            raise FittedError(f"{path} was fitted for other fields: {', '.join(model.fields)}")
+        kept = [name for name in model.fields if name in fields and name not in ignored]
+        for name in kept:
+            check_field(model.definitions[name], fields[name])
+        narrowed = attrs.evolve(model, fields={name: model.fields[name] for name in kept})
+        if not kept or len(kept) == len(model.fields):
+            return cls(schema, narrowed)
+        # The record is now another one, so its floor is found again.
+        asked = (promise.guarantee for promise in model.promises)
+        bare = cls(schema, attrs.evolve(narrowed, promises=()))
+        return bare.with_guarantees(each for each in asked if each.record or each.field in kept)
+
+    @property
+    def promises(self) -> tuple[Promise, ...]:
+        return self.model.promises
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that was learnt or promised."""
+        return file.digest(self.model)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        file.write(path, self.model, self.fields)
+
+    def guarantee(
+        self,
+        error: float,
+        field: str | None = None,
+        choice: Value = None,
+        *,
+        record: bool = False,
+        confidence: float = attrs.fields(Guarantee).confidence.default,
+    ) -> "Fitted":
+        """A copy that abstains just enough to keep the error among its answers under `error`.
+
+        By default that holds for each fitted field. See `Guarantee` for the other scopes.
+        """
+        scope = {"field": field, "choice": choice, "record": record}
+        asked = {"error": error, "confidence": confidence, **scope}
+        return self.with_guarantees([structure(asked, Guarantee, "guarantee")])
+
+    def with_guarantees(self, guarantees: Iterable[Guarantee]) -> "Fitted":
+        if not (added := list(guarantees)):
+            return self
+        if not self.model.fields:
+            raise FittedError("a guarantee needs a fitted field, and all are set to run unfitted")
+        values = {name: field.values for name, field in self.model.fields.items()}
+        asked = [*(promise.guarantee for promise in self.promises), *added]
+        promises = promise_all(asked, values, self.model.evidence)
+        return Fitted(self, attrs.evolve(self.model, promises=promises), self.summary)
+
+    def only(self, names: Iterable[str]) -> "Fitted":
+        return Fitted(super().only(names), self.model)
+
+    def check(self, runtime: Runtime) -> None:
+        """Raises unless `runtime` has the models that this was fitted with."""
+        check_origin(self.model, runtime)
+
+    def solver(self, runtime: Runtime) -> FittedSolver:
+        self.check(runtime)
+        return FittedSolver(self.model, self.fields, runtime)
+
+
+def _saved_schema(path: object, saved: Mapping[str, Field | None]) -> StructuredSchema:
+    for name in (name for name, field in saved.items() if field is None):
+        raise FittedError(f"{path}: fields.{name} has a proposer of yours, so pass the schema too")
+    return StructuredSchema(saved)

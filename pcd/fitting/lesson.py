@@ -1,0 +1,99 @@
+"""The rows and the fields to fit, checked before any model runs."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
+
+from pcd.errors import quote, suggest
+from pcd.evaluation.examples import Example, LabelError, Rows, read_examples
+from pcd.field import Value, as_key
+from pcd.fitting.column import Column, why_unfitted
+from pcd.fitting.guarantee import check_enough, spell_out
+from pcd.fitting.settings import Guarantee
+from pcd.fitting.thin import usual_catch_all
+from pcd.schema import StructuredSchema
+
+MIN_ROWS = 20
+MAX_ROWS = 100_000
+
+
+@attrs.frozen(eq=False)
+class Lesson:
+    schema: StructuredSchema
+    examples: list[Example]
+    sample: list[Example]
+    columns: list[Column]
+    catch_alls: Mapping[Column, Value]
+    unfitted: Mapping[str, str]
+
+    @classmethod
+    def prepare(
+        cls,
+        rows: Rows,
+        schema: StructuredSchema,
+        sample: Rows | None = None,
+        catch_all: Mapping[str, Value] | None = None,
+    ) -> "Lesson":
+        held = [] if sample is None else _read(sample, schema)
+        examples = _training_rows(_read(rows, schema), held)
+        reasons = {name: why_unfitted(field, examples) for name, field in schema.fields.items()}
+        unfitted = {name: reason for name, reason in reasons.items() if reason}
+        # By name, so that the schema's order changes nothing.
+        names = sorted(reasons.keys() - unfitted.keys())
+        if not names:
+            name, reason = next(iter(unfitted.items()))
+            raise LabelError(f"no field can be fitted; {name} cannot, since {reason}")
+        # Each alone: a fitted field reads only the context, whatever it depends on.
+        columns = [Column.of(schema.only([name]).fields[name], examples) for name in names]
+        return cls(schema, examples, held, columns, _catch_alls(columns, catch_all or {}), unfitted)
+
+    def check_guarantees(self, guarantees: Iterable[Guarantee]) -> None:
+        """Refuses, before the long work, those that no outcome of it could support."""
+        values = {column.field.name: column.values for column in self.columns}
+        for guarantee in (each for asked in guarantees for each in spell_out(asked, values)):
+            names = {guarantee.field} if guarantee.field else set(values)
+            rows = sum(names <= example.labels.keys() for example in self.sample or self.examples)
+            check_enough(guarantee, rows)
+
+
+def _read(rows: Rows, schema: StructuredSchema) -> list[Example]:
+    examples = read_examples(rows, schema)
+    if len(examples) > MAX_ROWS:
+        raise LabelError(f"there are {len(examples):,} labelled rows; the limit is {MAX_ROWS:,}")
+    for example in examples:
+        if example.schema is not schema:
+            raise LabelError(f"line {example.line}: has a schema of its own; fitting takes one")
+    return examples
+
+
+def _training_rows(examples: list[Example], sample: list[Example]) -> list[Example]:
+    """Shuffled, and with each text once: a copy in training would flatter a held-out row."""
+    kept_apart = {example.context.text for example in sample}
+    examples = [example for example in examples if example.context.text not in kept_apart]
+    if len(examples) < MIN_ROWS:
+        beside = " that are not in the sample" if sample else ""
+        raise LabelError(f"fitting needs {MIN_ROWS} labelled rows{beside}, not {len(examples)}")
+    by_text: dict[str, Example] = {}
+    for example in examples:  # A later label is taken for a correction.
+        earlier = by_text.get(example.context.text, example)
+        labels = {**earlier.labels, **example.labels}
+        by_text[example.context.text] = attrs.evolve(example, labels=labels)
+    distinct = [by_text[text] for text in sorted(by_text)]
+    random.Random(0).shuffle(distinct)
+    return distinct
+
+
+def _catch_alls(columns: Sequence[Column], given: Mapping[str, Value]) -> dict[Column, Value]:
+    by_name = {column.field.name: column for column in columns}
+    found = {column: usual_catch_all(column) for column in columns}
+    for name, choice in given.items():
+        if name not in by_name:
+            raise LabelError(f"catch_all: {quote(name)} is no fitted field{suggest(name, by_name)}")
+        values = {as_key(value): value for value in by_name[name].values}
+        if choice is not None and as_key(choice) not in values:
+            raise LabelError(
+                f"catch_all: {name} has no choice {quote(choice)}{suggest(choice, values)}"
+            )
+        found[by_name[name]] = None if choice is None else values[as_key(choice)]
+    return found
