@@ -55,7 +55,7 @@ def shared_config(files: Sequence[Served]) -> Config:
         for key, value in attrs.asdict(file.config.engine, recurse=False).items()
         if value is not None
     }
-    own: dict[str, Any] = {"fields": None, "output": Config().output}
+    own = {table: getattr(Config(), table) for table in ("fields", "fitted", "output")}
     shared = attrs.evolve(files[0].config, engine=EngineConfig(**stated), **own)
     for file in files:
         for table in attrs.fields_dict(Config).keys() - own.keys():
