@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import normalize
 
 from pcd.fitting.blend import Floats, Indices, Scorer, blend, deal
 from pcd.fitting.linear import Linear, Matrix
@@ -74,7 +75,10 @@ class Block:
     def experts(self, target: Target) -> Iterator[Expert]:
         """Logistic regression does best on many values, and least squares on few."""
         features = self._features[target.rows]
-        for learner in (_logistic, _least_squares, *([_ordinal] if target.ordered else [])):
+        learners = [_logistic, _least_squares]
+        if target.labels.max() > 1:
+            learners.append(_ordinal if target.ordered else _nearest_centre)
+        for learner in learners:
             weights, bias = learner(features, target.labels)
             if self._basis is not None:
                 weights = self._basis @ weights
@@ -118,8 +122,14 @@ def _logistic(features: Matrix, labels: Indices) -> tuple[Floats, Floats]:
 
 
 def _least_squares(features: Matrix, labels: Indices) -> tuple[Floats, Floats]:
-    model = Ridge(alpha=0.5).fit(features, np.eye(labels.max() + 1, dtype=np.float32)[labels])
+    model = Ridge(alpha=0.5).fit(features, _one_hot(labels))
     return model.coef_.T, model.intercept_
+
+
+def _nearest_centre(features: Matrix, labels: Indices) -> tuple[Floats, Floats]:
+    # The cosine to a value's mean does not favour common values, so it serves the thin ones.
+    sums = features.T @ _one_hot(labels)
+    return normalize(sums, axis=0), np.zeros(sums.shape[1])
 
 
 def _ordinal(features: Matrix, labels: Indices) -> tuple[Floats, Floats]:
@@ -127,3 +137,7 @@ def _ordinal(features: Matrix, labels: Indices) -> tuple[Floats, Floats]:
     model = Ridge(alpha=2.0).fit(features, labels)
     levels = np.arange(labels.max() + 1)
     return np.outer(model.coef_, levels), model.intercept_ * levels - levels**2 / 2
+
+
+def _one_hot(labels: Indices) -> Matrix:
+    return np.eye(labels.max() + 1, dtype=np.float32)[labels]
