@@ -61,7 +61,7 @@ class StockCaller:
             [
                 "You can call these tools:",
                 *map(json.dumps, tools),
-                'Reply with one call on one line: {"name": "tool", "arguments": {"argument": "value"}}',
+                'Reply with one call on one line: {"name": "tool", "arguments": {"key": "value"}}',
             ]
         )
         return ChatPrompt.build(self._stock.tokenizer, instructions, opening, self._stock.window)
