@@ -82,7 +82,7 @@ class Packer:
         """Once the jobs have seen their readings, caches the paths that they kept."""
         for entry, reading in self._read:
             slots = entry.planting.crown_slots
-            if reading.kept and not entry.request.future.done():
+            if reading.kept and not entry.request.is_over:
                 crown, stem = entry.tree.crown, entry.tree.stem
                 path = crown.path(reading.kept[0])
                 lease = self._cache.lease(

@@ -30,6 +30,11 @@ class Request:
     alone: bool = False
     """A pass that it shared has failed, and it may be the cause."""
     _used: Ints = attrs.field(factory=lambda: ints(()))
+    _result: tuple[Any] | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self._result) or self.future.done()
 
     @property
     def unread(self) -> list[Tree]:
@@ -42,11 +47,18 @@ class Request:
             while not self.trees:
                 self.trees = self.job.send([])
         except StopIteration as done:
-            with suppress(InvalidStateError):  # The caller may have just cancelled.
-                self.future.set_result(done.value)
+            self._result = (done.value,)
         except Exception as error:
             self.fail(error)
-        self.readings, self.chunked = [], False
+        self.readings, self.chunked, self.alone = [], False, False
+        if not self.leases:
+            self.publish()
+
+    def publish(self) -> None:
+        """Hands over the result, if there is one. It waits until the cache is within its budget."""
+        if self._result:
+            with suppress(InvalidStateError):  # The caller may have just cancelled.
+                self.future.set_result(*self._result)
 
     def hold(self, lease: Lease, computed: int) -> None:
         """Pins a prefix until the end. The request itself `computed` its last tokens."""

@@ -96,7 +96,7 @@ class Scheduler:
                     packer.add(request, self._chunk)
                     has_chunk = True
             elif cost <= room:
-                packer.add(request, cost)
+                packer.add(request, room)
             else:
                 return
 
@@ -115,7 +115,7 @@ class Scheduler:
         request.advance(start)
         window = self._backend.info.window
         for tree in request.trees:
-            if tree.height > window and not request.future.done():
+            if tree.height > window and not request.is_over:
                 subject = f"fields.{tree.owners[0]}" if len(tree.owners) == 1 else "the questions"
                 request.fail(
                     TooLongError(
@@ -125,8 +125,11 @@ class Scheduler:
                 )
 
     def _retire(self) -> None:
-        for request in [request for request in self._running if request.future.done()]:
+        over = [request for request in self._running if request.is_over]
+        for request in over:
             self._running.remove(request)
             for lease in request.leases:
                 self.cache.release(lease)
         self.cache.evict()
+        for request in over:
+            request.publish()

@@ -83,10 +83,6 @@ class Cursor:
     def done(self) -> bool:
         return self._matcher.is_accepting()
 
-    @property
-    def problem(self) -> str:
-        return _reason(self._matcher.get_error())
-
     def copy(self) -> "Cursor":
         return Cursor(self._vocabulary, self._matcher.deep_copy())
 

@@ -1,6 +1,7 @@
 """Answers a field whose value the model writes: a string, a number, an array or any JSON."""
 
 import json
+import re
 
 from pcd.decision import Answer, Written
 from pcd.field import Field
@@ -43,8 +44,7 @@ class OpenField:
         if not (span := text.text[2:].removesuffix('"\n')):  # No span fits the field's limits.
             return {field.name: Answer({})}
         span, whole = tighten(span, self._shape)
-        start = task.context.text.find(span)
-        offsets = (start, start + len(span)) if start >= 0 else None
+        offsets = _find(span, task.context.text)
         return {
             field.name: Answer(
                 {}, written=Written(span, text.prob, not (whole and text.whole), offsets)
@@ -57,6 +57,12 @@ def read_json(text: Text, shape: Shape) -> Written:
         return Written(text.text.strip(), text.prob, truncated=True)
     value, whole = tighten(json.loads(text.text), shape)
     return Written(value, text.prob, truncated=not whole)
+
+
+def _find(span: str, text: str) -> tuple[int, int] | None:
+    """The first occurrence, by preference one that is not inside a longer word."""
+    found = re.search(rf"(?<!\w){re.escape(span)}(?!\w)", text) or re.search(re.escape(span), text)
+    return found.span() if found else None
 
 
 def _tail(field: Field, shape: Shape) -> str:
