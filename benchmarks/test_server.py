@@ -156,7 +156,7 @@ def test_hook_start(
     record: Recorder, server: Server, small_model: Model, tmp_path: Path, way: str
 ) -> None:
     edited = tmp_path / FRAUD.name
-    edited.write_bytes(FRAUD.read_bytes() + b"\n")
+    edited.write_bytes(FRAUD.read_bytes() + b"[output]\ntop_k = 2\n")
     config = {"a served name": FRAUD.stem, "a served file": FRAUD}.get(way, edited)
 
     def request(context: str) -> None:

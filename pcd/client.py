@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pcd.config_file import read_tables
 from pcd.errors import PcdError, SchemaError, first_line, quote
 
 KEY_VARIABLE = "PCD_API_KEY"
@@ -58,21 +59,13 @@ class Client:
         """
         deadline = time.monotonic() + self._timeout
         needed = dict(engine or {})
-        listing = {}
+        body: dict[str, Any] = {"config" if isinstance(config, str) else "schema": config}
         if needed or isinstance(config, Path):
             listing = self._request("/v1/configs", None, "configs", deadline)
-        body: dict[str, Any]
-        if not isinstance(config, Path):
-            body = {"config" if isinstance(config, str) else "schema": config}
-        elif name := _served_name(config, listing):
-            body = {"config": name}
-        else:
-            tables = _portable_tables(config)
-            body = {"schema": tables["fields"], "output": tables.get("output", {})}
-            needed = tables.get("engine", {}) | needed
-        for key, value in needed.items():
-            if (actual := listing["engine"].get(key)) != value:
-                raise ServerError(f"the server's {key} is {quote(actual)}, not {quote(value)}")
+            if isinstance(config, Path):
+                body, settings = _request_for(config, listing["configs"])
+                needed = settings | needed
+            _check_engine(listing["engine"], needed)
         body |= {"context": context, "output": {**body.get("output", {}), **(output or {})}}
         return self._request("/v1/decide", body, "values", deadline)
 
@@ -83,11 +76,11 @@ class Client:
             raise PcdError(f"the request cannot be sent as JSON: {first_line(error)}") from None
         status, text = self._exchange(path, data, deadline)
         try:
-            reply: dict[str, Any] = json.loads(text)
-            if status == 200 and expected in reply.keys():  # noqa: SIM118 (a list has no keys)
+            reply = json.loads(text)
+            if status == 200 and isinstance(reply, dict) and expected in reply:
                 return reply
             problem = _reason(reply["detail"])
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError):
             problem = "this is not a reply of pcd serve"
         raise ServerError(f"the server answered {status}: {problem}")
 
@@ -124,28 +117,28 @@ def check_key(key: str) -> str:
     return key
 
 
-def digest_of(config: Path) -> str:
-    try:
-        return hashlib.sha256(config.read_bytes()).hexdigest()
-    except OSError as error:
-        raise SchemaError(f"{config}: {error.strerror}") from None
+def digest_of(tables: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(tables, default=str).encode()).hexdigest()
 
 
-def _served_name(config: Path, listing: Mapping[str, Any]) -> str | None:
-    digest = digest_of(config)
-    return next((item["name"] for item in listing["configs"] if item["digest"] == digest), None)
-
-
-def _portable_tables(config: Path) -> dict[str, Any]:
-    """The tables of a config that the server does not have, and so must be sent."""
-    from pcd.config import Config, read_tables
-
-    if Config.read(config).fields is None:
-        raise SchemaError(f"{config}: has no fields; add a table such as [fields.urgent]")
+def _request_for(config: Path, served: list[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A config's name if the server has the same one, or else its tables and its `[engine]`."""
     tables = read_tables(config)
-    for name in sorted(tables.keys() - {"fields", "output", "engine"}):
-        raise SchemaError(f"{config}: a request cannot carry [{name}]; give pcd serve this file")
-    return tables
+    digest = digest_of(tables)
+    for other in served:
+        if other["digest"] == digest:
+            return {"config": other["name"]}, {}
+    for name, table in tables.items():
+        if name not in ("fields", "output", "engine") or not isinstance(table, dict):
+            raise SchemaError(f"{config}: a request cannot carry [{name}]; serve this file instead")
+    body = {"schema": tables.get("fields", {}), "output": tables.get("output", {})}
+    return body, tables.get("engine", {})
+
+
+def _check_engine(actual: Mapping[str, Any], needed: Mapping[str, Any]) -> None:
+    for key, value in needed.items():
+        if actual.get(key) != value:
+            raise ServerError(f"the server's {key} is {quote(actual.get(key))}, not {quote(value)}")
 
 
 def _reason(detail: Any) -> str:

@@ -87,16 +87,19 @@ def _load(data: bytes) -> tuple[Any, str]:
         raise too_deep from None
     except ValueError as error:
         raise PcdError(f"the body is not JSON: {first_line(error)}") from None
-    level = [document]
-    for _ in range(MAX_DEPTH):
-        level = [child for item in level for child in _children(item)]
-    if any(isinstance(item, dict | list) for item in level):
+    if _is_too_deep(document):
         raise too_deep
     return document, text
 
 
-def _children(item: object) -> Any:
-    return item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+def _is_too_deep(document: object) -> bool:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [child for c in containers for child in (c.values() if isinstance(c, dict) else c)]
+    return True
 
 
 def _load_and_count(data: bytes, encode: Callable[[str], Sized], max_tokens: int) -> Any:

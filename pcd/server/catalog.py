@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from pcd.client import digest_of
-from pcd.config import Config, EngineConfig, read_tables
+from pcd.config import Config, EngineConfig
+from pcd.config_file import read_tables
 from pcd.decider import Decider
 from pcd.errors import PcdError, SchemaError, quote
 from pcd.server.allowed import is_allowed
@@ -27,8 +28,9 @@ class Served:
     def read(cls, path: Path, **overrides: Any) -> "Served":
         config = Config.read(path).updated(**overrides)
         shown = config.fields is not None and is_allowed(config.fields)
-        source = read_tables(path).get("fields") if shown else None
-        return cls(path, config, digest_of(path), source, _samples(path))
+        tables = read_tables(path)
+        source = tables.get("fields") if shown else None
+        return cls(path, config, digest_of(tables), source, _samples(path))
 
 
 def _samples(config: Path) -> tuple[str, ...]:

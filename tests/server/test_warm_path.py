@@ -69,10 +69,11 @@ def test_a_terminal_gets_bars(server, capsys, monkeypatch):
     assert all(words in shown for words in ("new_device", "%", "1 forward pass"))
 
 
-def test_asking_by_name_imports_only_the_standard_library(server):
+def test_asking_a_server_imports_only_the_standard_library(server, tmp_path):
+    (config := tmp_path / "own.toml").write_text(FIELD)
     code = (
         "import sys; before = set(sys.modules); from pcd.cli.main import main;"
-        f"status = main(['run', 'fraud', '--server={server.url}']);"
+        f"status = main(['run', {str(config)!r}, '--server={server.url}']);"
         "print(status, {m.split('.')[0] for m in sys.modules.keys() - before}"
         " - sys.stdlib_module_names)"
     )
