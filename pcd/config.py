@@ -1,8 +1,6 @@
 """Settings, from a TOML file, a bare schema in JSON, or keyword arguments."""
 
-import json
 import sys
-import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -10,8 +8,9 @@ from typing import Any, Literal
 
 import attrs
 
+from pcd.config_file import read_tables
 from pcd.decision import OutputConfig
-from pcd.errors import SchemaError, first_line, quote
+from pcd.errors import SchemaError
 from pcd.fitting.settings import FittedConfig
 from pcd.proposers.model_free import DraftConfig
 from pcd.schema import StructuredSchema, as_schema
@@ -70,8 +69,10 @@ class Config:
         `fitted` replaces the fitted file that it names, and "" stands for none.
         """
         file = Path(path)
+        tables = read_tables(file)
         try:
-            config = cls()._merged(read_tables(file))
+            structure(dict.fromkeys(tables.keys() - attrs.fields_dict(cls).keys()), cls)
+            config = cls()._merged(tables)
         except SchemaError as error:
             raise SchemaError(f"{file}: {error}") from None
         folder = file.resolve().parent
@@ -115,37 +116,6 @@ def _merge(name: str, current: Any, table: Any) -> Any:
     if isinstance(table, Mapping):
         table = {**attrs.asdict(current, recurse=False), **table}
     return structure(table, type(current), name)
-
-
-def read_tables(file: Path) -> dict[str, Any]:
-    """A config as plain data."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        if file.suffix.lower() == ".json":
-            return {"fields": json.loads(text, object_pairs_hook=_unique_keys)}
-        tables = tomllib.loads(text)
-    except OSError as error:
-        raise SchemaError(error.strerror) from None
-    except UnicodeDecodeError:
-        raise SchemaError("is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise SchemaError(f"cannot be parsed: {first_line(error)}") from None
-    structure(dict.fromkeys(tables.keys() - attrs.fields_dict(Config).keys()), Config)
-    if isinstance(name := tables.get("fields"), str) and name.lower().endswith(".json"):
-        try:
-            return tables | read_tables(file.parent / name)
-        except SchemaError as error:
-            raise SchemaError(f"fields: {name}: {error}") from None
-    return tables
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise SchemaError(f"the key {quote(key)} appears twice")
-        table[key] = value
-    return table
 
 
 converter.register_structure_hook(StructuredSchema, lambda fields, _: as_schema(fields))
