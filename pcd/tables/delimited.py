@@ -21,7 +21,9 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 def read_csv(path: Path, options: ReadOptions) -> Table:
     sample = "".join(islice(read_lines(path, options.encoding), _SAMPLE_LINES))
-    return _read(path, options, options.separator or _separator(sample[:_SAMPLE_CHARACTERS]))
+    table = _read(path, options, options.separator or _separator(sample[:_SAMPLE_CHARACTERS]))
+    # A list of texts has no separator, so its commas need not be quoted.
+    return table if len(table.columns) > 1 else read_tsv(path, options)
 
 
 def read_tsv(path: Path, options: ReadOptions) -> Table:
@@ -29,7 +31,8 @@ def read_tsv(path: Path, options: ReadOptions) -> Table:
 
 
 def _separator(sample: str) -> str:
-    dialect = Detector().detect(show_bytes(sample), delimiters=[",", ";", "\t", "|"])
+    readable = show_bytes(sample).replace("\0", "")
+    dialect = Detector().detect(readable, delimiters=[",", ";", "\t", "|"])
     return (dialect and dialect.delimiter) or ","
 
 
@@ -54,6 +57,8 @@ def _records(path: Path, encoding: str, separator: str) -> Iterator[Record]:
         error = None
         try:
             cells = next(csv.reader(iter(take, ""), delimiter=separator, strict=True), None)
+            if separator == "\t" and _are_whole_rows(taken, cells):
+                raise csv.Error
         except csv.Error:
             # A quote that is left open swallows the rows after it, so those are read again.
             again.extendleft(reversed(taken[1:]))
@@ -67,3 +72,9 @@ def _records(path: Path, encoding: str, separator: str) -> Iterator[Record]:
             cells, error = list(map(show_bytes, cells)), UNDECODED
         yield Record(number, cells, error)
         number += len(taken)
+
+
+def _are_whole_rows(lines: list[str], cells: list[str] | None) -> bool:
+    """Whether two stray quotes in a TSV file have joined several rows into one."""
+    tabs = len(cells or ()) - 1
+    return len(lines) > 1 and tabs > 0 and all(line.count("\t") == tabs for line in lines)

@@ -15,6 +15,8 @@ _BOOLEANS = {True: ("yes", "y", "t", "1"), False: ("no", "n", "f", "0")}
 
 def read_label(cell: object, field: Field) -> Any:
     """The one choice that the cell can mean, or else the cell as it is."""
+    if not field.is_closed:
+        return as_plain(cell)
     text = as_text(cell)
     exact, loose = _spellings(field)
     if text.strip() in exact:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pcd.tables.options import ReadOptions
 from pcd.tables.table import Row, Table, TableError
 
-BATCH_ROWS = 1024
+_BATCH_ROWS = 1024
 
 
 def read_parquet(path: Path, options: ReadOptions) -> Table:
@@ -21,10 +21,10 @@ def read_parquet(path: Path, options: ReadOptions) -> Table:
     return Table(path, columns, columns, partial(_rows, path))
 
 
-def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
+def read_batches(path: Path, rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
     # With a buffer, a large row group is read in pieces.
     with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-        yield from file.iter_batches(BATCH_ROWS, use_threads=False)
+        yield from file.iter_batches(rows, use_threads=False)
 
 
 def cells_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:

@@ -57,7 +57,7 @@ class TextSource:
             return as_plain(used[0])
         else:
             text = as_text(used[0])
-        return text.replace("\r\n", "\n")
+        return text.replace("\r\n", "\n").strip()
 
     @property
     def _places(self) -> list[str]:

@@ -1,0 +1,53 @@
+"""What must be the same for a run to continue another."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from pcd.backends import choose
+from pcd.backends.fingerprint import fingerprint
+from pcd.config import Config
+
+# These move no answer beyond rounding, and a run that ran out of memory needs to change them.
+_SPEED_SETTINGS = ("cache", "draft", "device", "token_budget", "prefill_chunk")
+
+
+@attrs.frozen
+class Identity:
+    input: str
+    options: str
+    config: str
+
+    @classmethod
+    def of(cls, source: Path, options: object, config: Config) -> Self:
+        return cls(file_digest(source), _digest(options), _digest(_meaning(config)))
+
+    def changes(self, other: Self) -> str:
+        parts = {"input": "the input", "options": "the options", "config": "the config or model"}
+        return " and ".join(
+            words for part, words in parts.items() if getattr(self, part) != getattr(other, part)
+        )
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()
+
+
+def _meaning(config: Config) -> object:
+    """What decides the answers. Files count by their content, wherever they lie."""
+    backend, model = choose(config.engine)
+    folder = Path(model).expanduser()
+    settings = attrs.asdict(config, filter=lambda setting, _: setting.name not in _SPEED_SETTINGS)
+    settings["engine"] |= {
+        "backend": backend,
+        "model": fingerprint(folder) if folder.is_dir() else model,
+    }
+    return [settings, config.fields.fields if config.fields else None]

@@ -1,0 +1,71 @@
+"""What is kept of a decision, and how an engine is asked for many."""
+
+import json
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from itertools import tee
+from typing import Any, Self, TypeVar
+
+import attrs
+
+from pcd.decider import Decider
+from pcd.decision import Decision
+from pcd.errors import ModelError, PcdError, SchemaError
+from pcd.tables.predictions import AddedColumns
+
+Key = TypeVar("Key")
+
+_PROB_DIGITS = 6
+
+
+@attrs.frozen
+class Outcome:
+    values: dict[str, Any] = attrs.field(factory=dict)
+    probs: dict[str, float] = attrs.field(factory=dict)
+    abstained: list[str] = attrs.field(factory=list)
+    error: str | None = None
+
+    @classmethod
+    def of(cls, result: Decision | PcdError) -> Self:
+        if isinstance(result, PcdError):
+            return cls(error=" ".join(str(result).splitlines()))
+        fields = result.fields.items()
+        for name, field in fields:
+            if (
+                field.field.type == "integer"
+                and isinstance(field.value, int)
+                and abs(field.value) >> 63
+            ):
+                return cls(error=f"{name}: {field.value} is too large for a column; use a string")
+        return cls(
+            {name: field.value for name, field in fields},
+            {name: round(field.prob, _PROB_DIGITS) for name, field in fields if field.applies},
+            [name for name, field in fields if field.abstained],
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(*json.loads(text))
+
+    def to_json(self) -> str:
+        return json.dumps(attrs.astuple(self, recurse=False))
+
+    def cells(self, columns: AddedColumns) -> dict[str, Any]:
+        cells = {}
+        for name, column in columns.values.items():
+            cells[column] = self.values.get(name)
+            cells[columns.prob(name)] = self.probs.get(name)
+        abstained = ", ".join(self.abstained) or None
+        return cells | {columns.abstained: abstained, columns.error: self.error}
+
+
+def decide_each(
+    engine: Decider, texts: Iterable[tuple[Key, str]]
+) -> Generator[tuple[Key, Outcome], None, None]:
+    """Takes contexts as JSON, each under a key that comes back with its outcome."""
+    keys, contexts = tee(texts)
+    with closing(engine.stream(json.loads(context) for _, context in contexts)) as results:
+        for result, (key, _) in zip(results, keys, strict=True):
+            if isinstance(result, SchemaError | ModelError):
+                raise result  # It is not this row's fault, and every other row would fail too.
+            yield key, Outcome.of(result)
