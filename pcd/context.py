@@ -20,6 +20,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _CALLS = ("function_call", "custom_tool_call", "tool_use", "function")
 _RESULTS = ("function_call_output", "custom_tool_call_output", "tool_result")
 _MEDIA = ("image", "image_url", "input_image", "input_audio", "input_file", "file", "document")
+_BODIES = ("content", "tool_calls", "function_call", "refusal", "arguments", "input", "output")
 _BOOKKEEPING = ("role", "type", "id", "call_id", "tool_call_id", "status")
 
 
@@ -73,9 +74,12 @@ def _render(source: object) -> Context:
 
 
 def _is_message(item: object) -> bool:
-    return isinstance(item, Mapping) and (
-        item.get("role") in _ROLES or item.get("type") in (*_CALLS, *_RESULTS)
-    )
+    """A record that merely has a role or a type is data, and must lose none of its keys."""
+    if not isinstance(item, Mapping) or item.keys().isdisjoint(_BODIES):
+        return False
+    if "role" in item:
+        return item["role"] in _ROLES
+    return item.get("type") in (*_CALLS, *_RESULTS)
 
 
 def _message(message: Mapping[str, Any]) -> str:

@@ -67,20 +67,31 @@ def read_context(args: argparse.Namespace) -> object:
         raise ContextError(f"the input is not JSON: {first_line(error)}") from None
 
 
-def load_engine(config: "Config") -> "Engine":
-    """Shows progress on a terminal, and keeps a pipe's standard error clean."""
+def load_engine(config: "Config", once: bool = False) -> "Engine":
+    """Shows progress on a terminal, and keeps a pipe's standard error clean.
+
+    An engine that is used only `once` skips work that takes tens of passes to pay for itself.
+    """
+    terminal = sys.stderr.isatty()
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+    from huggingface_hub.utils import disable_progress_bars
     from rich.console import Console
+    from rich.text import Text
 
     from pcd.backends import choose
-    from pcd.engine import Engine
+    from pcd.backends.hub import locate
+    from pcd.proposers.registry import check_plugins
 
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    console = Console(stderr=True, markup=False)
-    if not console.is_terminal:
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    with (
-        console.status(f"Loading {choose(config.engine)[1]}")
-        if console.is_terminal
-        else nullcontext()
-    ):
+    fields = config.fields.fields.values() if config.fields else ()
+    check_plugins(fields)
+    if once and not any(field.is_open for field in fields):
+        config = config.updated(prepack=False)
+    name = choose(config.engine)[1]
+    if terminal:  # The hub draws its own bars, which a spinner would garble.
+        locate(name, config.engine.revision)
+    disable_progress_bars()
+    with Console(stderr=True).status(Text(f"Loading {name}")) if terminal else nullcontext():
+        from pcd.engine import Engine
+
         return Engine(config)
