@@ -67,7 +67,7 @@ def _decide_here(args: argparse.Namespace) -> "Decision":
     if args.format:
         config = config.updated(output={"format": args.format})
     context = as_context(loading.read_context(args))
-    return loading.load_engine(config).decide(context)
+    return loading.load_engine(config, once=True).decide(context)
 
 
 def _ask_server(args: argparse.Namespace) -> dict[str, Any]:
