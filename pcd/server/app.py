@@ -36,15 +36,16 @@ def make_app(service: Service) -> FastAPI:
         for routers in (_PUBLIC, _PRIVATE)
     )
     public.add(_OPENAPI)
+    sharing = Middleware(
+        CORSMiddleware,
+        allow_origins=settings.origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        expose_headers=["*"],
+    )
     middleware = [
         Middleware(Monitor, service.metrics, public | private),
-        Middleware(
-            CORSMiddleware,
-            allow_origins=settings.origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["*"],
-            expose_headers=["*"],
-        ),
+        *([sharing] if settings.origins else []),  # A browser's preflight carries no key.
         Middleware(Guard, settings, public),
     ]
     app = FastAPI(

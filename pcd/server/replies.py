@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastapi import HTTPException
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from starlette.exceptions import HTTPException as RoutingError
+from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
 from pcd.errors import PcdError, TooLongError
@@ -51,7 +50,7 @@ class OpenAIErrorBody(TypedDict):
 
 
 class Refusal(HTTPException):
-    """An `HTTPException`, as FastAPI lets no other kind out of the reading of a body."""
+    """`kind` is the name by which the hosted APIs know it."""
 
     def __init__(
         self, status: int, kind: str, message: str, headers: Mapping[str, str] | None = None
@@ -60,11 +59,11 @@ class Refusal(HTTPException):
         self.kind = kind
 
 
-def refuse(path: str, error: RoutingError | RequestValidationError | PcdError) -> Reply:
+def refuse(path: str, error: HTTPException | RequestValidationError | PcdError) -> Reply:
     if isinstance(error, RequestValidationError):
         found = error.errors()[:_MOST_PROBLEMS]
         return _invalid(
-            path, [Problem(loc=list(e["loc"]), msg=e["msg"], type=e["type"]) for e in found]
+            path, [Problem(loc=["body", *e["loc"]], msg=e["msg"], type=e["type"]) for e in found]
         )
     if isinstance(error, TooLongError):
         return _other(path, Refusal(413, "max_tokens_exceeded", str(error)))

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, get_type_hints
 
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from pcd.server.body import parse, read_bytes
-from pcd.server.service import service_of
+from pcd.server.service import caller_of, service_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -18,16 +20,25 @@ _CLIENT_LEFT = 499
 
 
 class WorkRoute(APIRoute):
-    """Takes a place in the queue, applies the limits, and drops the work if the client leaves."""
+    """Takes a place in the queue, applies the limits, and drops the work if the client leaves.
+
+    Its endpoint takes `body` and `caller`, and returns a response. FastAPI describes it in the
+    OpenAPI document, but would read the body with no limits, so the call is made here.
+    """
 
     def get_route_handler(self) -> Handler:
-        validate_and_answer = super().get_route_handler()
+        model: type[BaseModel] = get_type_hints(self.endpoint)["body"]
 
         async def work(request: Request, data: bytes) -> Response:
-            service = service_of(request)
-            tokenizer = (await service.engine()).runtime.prompt.tokenizer
-            document = await parse(data, tokenizer.encode, service.settings.max_tokens)
-            return await validate_and_answer(_ReadRequest(request, data, document))
+            caller = await caller_of(request)
+            encode = caller.engine.runtime.prompt.tokenizer.encode
+            document = await parse(data, encode, caller.service.settings.max_tokens)
+            try:
+                body = model.model_validate(document)
+            except ValidationError as error:
+                raise RequestValidationError(error.errors(include_input=False)) from None
+            reply: Response = await self.endpoint(body, caller)
+            return reply
 
         async def handle(request: Request) -> Response:
             service = service_of(request)
@@ -40,20 +51,6 @@ class WorkRoute(APIRoute):
                     return Response(status_code=_CLIENT_LEFT)
 
         return handle
-
-
-class _ReadRequest(Request):
-    """Hands FastAPI a body that is already decoded and parsed."""
-
-    def __init__(self, request: Request, data: bytes, document: Any) -> None:
-        super().__init__(request.scope, request.receive)
-        self._data, self._document = data, document
-
-    async def body(self) -> bytes:
-        return self._data
-
-    async def json(self) -> Any:
-        return self._document
 
 
 async def _while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:

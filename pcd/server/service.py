@@ -97,9 +97,9 @@ def service_of(request: Request) -> Service:
     return service
 
 
-async def _caller(request: Request) -> Caller:
+async def caller_of(request: Request) -> Caller:
     service = service_of(request)
     return Caller(service, await service.engine(), namespace_of(request.headers))
 
 
-CurrentCaller = Annotated[Caller, Depends(_caller)]
+CurrentCaller = Annotated[Caller, Depends(caller_of)]
