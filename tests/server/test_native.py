@@ -5,6 +5,7 @@ import jsonschema
 import pytest
 
 from pcd import Config
+from pcd.server import catalog
 from tests.server.harness import FRAUD, SCHEMA, TEXT, running
 
 PATH = "/v1/decide"
@@ -133,3 +134,22 @@ def test_a_request_names_no_file_or_model_and_is_told_what_is_wrong(server, chan
     reply = server.post(PATH, **changes)
     assert reply.status_code == status
     assert words in reply.text
+
+
+def test_a_fitted_config_answers_from_its_heads_beside_a_plain_one(quick_engine, tmp_path):
+    texts = {True: "Case {}: a cyclist broke an arm.", False: "Case {}: the lamp is dim."}
+    rows = [
+        {"context": text.format(i), "labels": {"hurt": hurt}}
+        for hurt, text in texts.items()
+        for i in range(15)
+    ]
+    fitted = quick_engine.fit(rows, SCHEMA)
+    fitted.save(tmp_path / "heads")
+    (config := tmp_path / "injury.toml").write_text('[fitted]\npath = "heads"\n')
+    catalog.shared_config([catalog.Served.read(path) for path in (config, FRAUD)])
+    expected = quick_engine.decide(TEXT, fitted)["hurt"]
+    with running(quick_engine, config, FRAUD) as server:
+        named = server.post(PATH, schema=..., config="injury").json()["fields"]["hurt"]
+        plain = server.post(PATH).json()["fields"]["hurt"]
+    assert named["prob"] == pytest.approx(expected.prob, abs=1e-4)
+    assert named["calibration"] == expected.calibration != plain["calibration"]
