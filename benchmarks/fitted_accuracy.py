@@ -24,7 +24,7 @@ BY_F1 = ("sms_spam", "nlupp", "nlupp28")
 ERROR = 0.05
 HEADER = (
     *("Set", "Test rows", "Fitted", "ECE", "MiniLM", "Answered at 5%", "Error among those"),
-    *("Method", "Fit, s"),
+    *("Method", "Fit, CPU s"),
 )
 
 Rows = list[dict[str, Any]]
@@ -62,9 +62,9 @@ def selection(report: Report) -> tuple[str, str]:
 def measure(engine: Engine, folder: Path, rows: int, keep: Path | None) -> tuple[str, ...]:
     train, test = read(folder / "train.jsonl"), read(folder / "test.jsonl")
     test = random.Random(0).sample(test, min(rows, len(test)))
-    started = time.perf_counter()
+    started = time.process_time()
     fitted = engine.fit(train, json.loads((folder / "schema.json").read_bytes()))
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     report = engine.evaluate(test, fitted.guarantee(ERROR))
     if keep:
         fitted.save(keep / f"{folder.name}.fit")

@@ -9,7 +9,7 @@ from pcd.fitting.linear import Matrix
 from pcd.job import Job
 from pcd.runtime import Runtime, Task
 from pcd.tree import CrownBuilder, Tree
-from pcd.wording import option_list, question
+from pcd.wording import question
 
 EMBEDDING = "embedding"
 # Plain text, since a chat template's turn markers would cost more tokens than a short context.
@@ -42,7 +42,7 @@ def _asking(field: Field, options: bool) -> str:
     texts = [choice.text for choice in field.options]
     if field.type != "score":
         texts = ["Yes", "No"] if field.type == "boolean" else sorted(texts)
-    listed = f"\n{option_list((text, None) for text in texts)}" if options else ""
+    listed = f"\nOptions: {', '.join(texts)}" if options else ""
     return f"\nQuestion: {question(field)}{listed}"
 
 
