@@ -18,7 +18,7 @@ from pcd.tables.parquet import read_batches
 from pcd.tables.predictions import AddedColumns
 from pcd.tables.table import Row, Table
 
-_GROUP_ROWS = 8192
+_GROUP_ROWS = 2048
 
 _BOOL, _INT, _FLOAT, _TEXT = pa.bool_(), pa.int64(), pa.float64(), pa.string()
 _DATE, _TIME = pa.date32(), pa.timestamp("us")

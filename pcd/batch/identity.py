@@ -10,9 +10,10 @@ import attrs
 from pcd.backends import choose
 from pcd.backends.fingerprint import fingerprint
 from pcd.config import Config
+from pcd.fitting.fitted import Fitted
 
 # These move no answer beyond rounding, and a run that ran out of memory needs to change them.
-_SPEED_SETTINGS = ("cache", "draft", "device", "token_budget", "prefill_chunk")
+_SPEED_SETTINGS = ("cache", "draft", "device", "prepack", "token_budget", "prefill_chunk")
 
 
 @attrs.frozen
@@ -50,4 +51,5 @@ def _meaning(config: Config) -> object:
         "backend": backend,
         "model": fingerprint(folder) if folder.is_dir() else model,
     }
+    settings["fitted"] = config.fields.digest if isinstance(config.fields, Fitted) else None
     return [settings, config.fields.fields if config.fields else None]

@@ -128,6 +128,22 @@ def test_a_model_folder_is_known_by_its_content(source, target, tiny_model, tmp_
         label_file(scripted(model=model), source, target)
 
 
+def test_a_fitted_file_is_known_by_its_content(source, target, tiny_model, tmp_path):
+    engine, path = load(tiny_model), tmp_path / "spam.fit"
+
+    def fit(word):
+        texts = [f"{kind} {number}" for kind in ("Win a prize", "See you") for number in range(12)]
+        rows = [{"context": text, "labels": {"spam": word in text}} for text in texts]
+        engine.fit(rows, FIELDS).save(path)
+
+    fit("prize")
+    interrupt(source, target, fitted=path)
+    interrupt(source, target, fitted=shutil.copy(path, tmp_path / "copy.fit"))
+    fit("you")
+    with pytest.raises(PcdError, match="the config or model changed"):
+        label_file(scripted(fitted=path), source, target)
+
+
 def test_another_text_column_is_refused(source, target):
     interrupt(source, target)
     with pytest.raises(PcdError, match="the options changed"):

@@ -68,7 +68,7 @@ def test_json_lines_keep_their_digits_their_nesting_and_their_missing_keys(label
 
 
 def test_parquet_keeps_every_type_across_row_groups(label, tmp_path):
-    rows = 9000
+    rows = 3000
     table = pa.table(
         {
             "text": pa.array(["a", "b", None] * (rows // 3)).dictionary_encode(),
@@ -77,7 +77,7 @@ def test_parquet_keeps_every_type_across_row_groups(label, tmp_path):
             "nested": [{"blob": b"\xff", "tags": ["x"]}] * rows,
         }
     )
-    pq.write_table(table, tmp_path / "in.parquet", row_group_size=5000)
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=1700)
     output = pq.read_table(label("in.parquet", "out.parquet"))
     assert output.select(table.column_names).equals(pq.read_table(tmp_path / "in.parquet"))
     assert output["spam"].to_pylist() == [True, True, None] * (rows // 3)
