@@ -16,7 +16,7 @@ from pcd.proposers.model_free import DraftConfig
 from pcd.schema import StructuredSchema, as_schema
 from pcd.structure import converter, structure, within
 from pcd.wording import Wording
-from pcd.writing.wording import ARGUMENTS, VALUES
+from pcd.writing.wording import VALUES
 
 
 @attrs.frozen
@@ -55,7 +55,6 @@ class Config:
     cache: CacheConfig = attrs.field(factory=CacheConfig)
     prompt: Wording = attrs.field(factory=Wording)
     value_prompt: Wording = VALUES
-    call_prompt: Wording = ARGUMENTS
     draft: DraftConfig = attrs.field(factory=DraftConfig)
     output: OutputConfig = attrs.field(factory=OutputConfig)
     fitted: FittedConfig = attrs.field(factory=FittedConfig)

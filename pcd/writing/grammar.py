@@ -21,11 +21,11 @@ _LIMITS = LLParserLimits(initial_lexer_fuel=20_000_000, max_grammar_size=5_000_0
 _SPAN_UNIT = re.compile(r"\d+|[^\W\d_\u0e00-\u109f\u2e80-\ud7ff]+|.", re.DOTALL)
 
 
-def json_grammar(shape: Mapping[str, Any], before: str = "", optional: bool = False) -> str:
-    """One line: `before`, then JSON that fits `shape`, or null if it is `optional`."""
+def json_grammar(shape: Mapping[str, Any], optional: bool = False, end: str = "\n") -> str:
+    """A space, then JSON that fits `shape` or null if it is `optional`, then `end`."""
     value = '(value | "null")' if optional else "value"
-    schema = json.dumps({**shape, "x-guidance": _JSON_STYLE})
-    return f'start: {json.dumps(before)} {value} "\\n"\nvalue: %json {schema}'
+    schema = json.dumps({**shape, "x-guidance": _JSON_STYLE}, default=str)
+    return f'start: " " {value} {json.dumps(end)}\nvalue: %json {schema}'
 
 
 def span_grammar(text: str, shape: Mapping[str, Any], optional: bool) -> str:

@@ -19,10 +19,10 @@ class OpenField:
     def __init__(self, field: Field, runtime: Runtime, writer: Writer) -> None:
         self.names = [field.name]
         self._field, self._writer = field, writer
-        self._prompt = writer.prompt(runtime.config.value_prompt)
+        self._prompt = writer.prompt
         self._temperature = field.temperature or runtime.config.engine.temperature
         self._shape = shape_of(field)
-        self._grammar = json_grammar(loosen(self._shape), " ", optional=not field.required)
+        self._grammar = json_grammar(loosen(self._shape), optional=not field.required)
         check_grammar(self._grammar, f"fields.{field.name}")
         self._tail = self._prompt.opener + self._prompt.tokenizer.encode(_tail(field, self._shape))
 
@@ -53,9 +53,10 @@ class OpenField:
 
 
 def read_json(text: Text, shape: Shape) -> Written:
+    """Reads what was written under `json_grammar`, whose last character only ends it."""
     if not text.whole:
         return Written(text.text.strip(), text.prob, truncated=True)
-    value, whole = tighten(json.loads(text.text), shape)
+    value, whole = tighten(json.loads(text.text[:-1]), shape)
     return Written(value, text.prob, truncated=not whole)
 
 

@@ -1,4 +1,4 @@
-"""The cached examples that show a model how to write values and arguments."""
+"""The cached examples that show a model how to write values."""
 
 from pcd.wording import Example, Wording
 
@@ -26,35 +26,6 @@ VALUES = Wording(
             "Who wrote this? null\n"
             "Number of pegs: 15\n"
             'A short title: "Packing for a trip"\n',
-        ),
-    ),
-)
-
-ARGUMENTS = Wording(
-    instructions=(
-        "Write the arguments for the tool as JSON. Take each value from the request. "
-        "Leave out an optional argument unless the request gives its value."
-    ),
-    examples=(
-        Example(
-            "Tool book_table: Reserves a table at a restaurant.\n"
-            "- restaurant (string): Name of the restaurant.\n"
-            "- guests (integer): How many people.\n"
-            "- outdoors (boolean, optional): Whether to sit outside.\n"
-            "- note (string, optional): A message for the staff.\n"
-            "Request: Get us a table for four at the Golden Fig.",
-            '{"restaurant": "Golden Fig", "guests": 4}\n',
-        ),
-        Example(
-            "Tool ship_parcel: Prices a delivery.\n"
-            "- destination (string): City that it goes to.\n"
-            "- origin (string): City that it leaves from.\n"
-            "- weights (list of number): Weight of each box in kilograms.\n"
-            "- insured_value (number, optional): Value to insure.\n"
-            "- carrier (string, optional): Company to use.\n"
-            "Request: What would Swiftpost charge for boxes of 1.5 and 12 kg from Porto to Lyon?",
-            '{"destination": "Lyon", "origin": "Porto", "weights": [1.5, 12], '
-            '"carrier": "Swiftpost"}\n',
         ),
     ),
 )

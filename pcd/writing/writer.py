@@ -1,7 +1,7 @@
 """Greedy decoding under a grammar. Each pass verifies a tree of drafts."""
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -15,7 +15,6 @@ from pcd.proposers.suffix import SuffixProposer
 from pcd.runtime import Runtime, Task
 from pcd.tokens import Floats, Tokens
 from pcd.tree import CrownBuilder, Tree
-from pcd.wording import Wording
 from pcd.writing.grammar import Cursor, Vocabulary
 
 _PROPOSERS: dict[str, type[ModelFreeProposer]] = {"suffix": SuffixProposer, "ngram": NgramProposer}
@@ -47,14 +46,15 @@ class Writer:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._config = runtime, runtime.config.draft
         self.outputs = SuffixCache(self._config.max_cached_requests, self._config.max_cached_tokens)
-        self.prompt = cache(self._make_prompt)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self._runtime.prompt.tokenizer)
 
-    def _make_prompt(self, wording: Wording) -> Prompt:
-        runtime = self._runtime
+    @cached_property
+    def prompt(self) -> Prompt:
+        """Open fields have examples of their own, since those of closed ones show no JSON."""
+        runtime, wording = self._runtime, self._runtime.config.value_prompt
         return Prompt(
             runtime.prompt.tokenizer, wording, runtime.model.window, runtime.config.engine.overflow
         )
