@@ -14,6 +14,7 @@ from pcd.tokens import Tokens
 _SLOT = "\ue000{}\ue001"
 _ANY_SLOT = re.compile(_SLOT.format(r"\d+"))
 # Some templates write today's date, which would change the answers overnight.
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _TEMPLATE_DATE = date(2025, 1, 1)
 
 
@@ -80,13 +81,16 @@ class ChatTokenizer:
         if self.stock.chat_template is None:
             lines = [f"{role.title()}: {slot}\n" for role, slot in zip(roles, slots, strict=True)]
             return _ANY_SLOT.split(f"{self.stock.bos_token or ''}{''.join(lines)}Assistant:\n")
+        template = _TODAY.sub(
+            lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), self.stock.get_chat_template()
+        )
         try:
             text = self.stock.apply_chat_template(
                 [{"role": role, "content": slot} for role, slot in zip(roles, slots, strict=True)],
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=False,
-                strftime_now=_TEMPLATE_DATE.strftime,
+                chat_template=template,
             )
         except TemplateError:
             return None
