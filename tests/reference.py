@@ -8,7 +8,12 @@ from functools import cache
 
 import numpy as np
 
+from pcd.context import as_context
+from pcd.job import Tally
+from pcd.readout import Readout
 from pcd.request import Request
+from pcd.schema import as_schema
+from pcd.tree import Reading
 
 
 class StockTorch:
@@ -83,6 +88,34 @@ def choice_probs(stock, prompt, choices):
         return dict(zip(options, probs, strict=True))
 
     return [np.prod([step(c[:at])[token] for at, token in enumerate(c)]) for c in choices]
+
+
+def reference_probs(stock, engine, context, schema):
+    """Each field's probabilities when it is asked alone, and `stock` runs each of its paths."""
+    task, probs = engine.task(as_context(context), Tally()), {}
+    for name, field in as_schema(schema).fields.items():
+        job, readings = Readout([field], engine.runtime).solve(task), None
+        try:
+            while True:
+                trees = job.send(readings)
+                readings = [Reading(np.log(branch_probs(stock, t)), np.zeros(0), ()) for t in trees]
+        except StopIteration as done:
+            probs[name] = done.value[name].probs
+    return probs
+
+
+def probs_of(decision):
+    return {name: result.probs for name, result in decision.fields.items()}
+
+
+def largest_difference(found, expected):
+    """Between the probabilities of the fields in `expected`, and theirs in `found`."""
+    assert all(found[name].keys() == probs.keys() for name, probs in expected.items())
+    return max(abs(found[name][v] - p) for name in expected for v, p in expected[name].items())
+
+
+def assert_same(decision, other):
+    assert largest_difference(probs_of(decision), probs_of(other)) < 1e-4
 
 
 def read(engine, *trees, namespace=""):
