@@ -1,5 +1,10 @@
 """Decisions and explanations, drawn for a terminal."""
 
+import io
+import json
+import sys
+from collections.abc import Iterator
+
 from rich.bar import Bar
 from rich.console import Console
 from rich.padding import Padding
@@ -7,30 +12,47 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from pcd.decision import Decision, Stats
+from pcd.decision import Decision, FieldResult, Stats
 from pcd.explain import Explanation, Twig
-from pcd.field import as_key
+from pcd.tokens import Tokens
 
 # A runner-up below this is not worth a line.
 _LEAST_SHOWN = 0.05
+_PALE = "bright_black"
 
 
 def show_bars(decision: Decision) -> None:
     table = Table(box=None, show_header=False, pad_edge=False)
     for name, result in decision.fields.items():
         title = _plain(name, "bold")
-        if result.abstained:
-            table.add_row(title, _plain(f"{as_key(result.value)} (abstained)", "yellow"))
+        for text, style, prob in _lines(result, decision.output.top_k):
+            bar = () if prob is None else (Bar(1, 0, prob, width=24, color=style), f"{prob:6.1%}")
+            table.add_row(title, _plain(text, style), *bar)
             title = Text()
-        for rank, (value, prob) in enumerate(result.top(decision.output.top_k)):
-            if rank == 0 or prob >= _LEAST_SHOWN:
-                style = "green" if rank == 0 and not result.abstained else "bright_black"
-                bar = Bar(1, 0, prob, width=24, color=style)
-                table.add_row(title, _plain(as_key(value), style), bar, f"{prob:6.1%}")
-                title = Text()
-    console = Console()
+    console = _console()
     console.print(table)
     console.print(Text(summary(decision.stats), "dim"))
+
+
+def _lines(result: FieldResult, top_k: int) -> Iterator[tuple[str, str, float | None]]:
+    """A text, a style and a probability for each line that a field takes."""
+    if not result.applies:
+        yield "(does not apply)", _PALE, None
+        return
+    if result.abstained:
+        reason = "cut off" if result.truncated else "abstained"
+        yield f"{_spell(result.value)} ({reason})", "yellow", None
+    style = _PALE if result.abstained else "green"
+    if result.probs and not isinstance(result.best, list):
+        for rank, (value, prob) in enumerate(result.top(top_k)):
+            if rank == 0 or prob >= _LEAST_SHOWN:
+                yield _spell(value), _PALE if rank else style, prob
+    elif result.best is not None or not result.abstained:
+        yield _spell(result.best), style, result.prob
+
+
+def _spell(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def summary(stats: Stats) -> str:
@@ -43,15 +65,19 @@ def summary(stats: Stats) -> str:
 
 
 def show_explanation(explanation: Explanation) -> None:
-    console = Console()
+    console = _console()
+    stems: dict[Tokens, int] = {}
     console.rule(f"Prefix: {explanation.prefix_tokens} tokens, cached for all requests")
     console.print(_plain(explanation.prefix, "dim"))
     for number, shown in enumerate(explanation.trees, 1):
         stem = len(shown.tree.stem) - explanation.prefix_tokens
         console.rule(f"Tree {number} of {len(explanation.trees)}")
         console.print(_plain(f"Fields: {', '.join(shown.tree.owners)}", "bold"))
-        console.print(Text(f"Stem: {stem} tokens after the prefix, cached once computed", "bold"))
-        console.print(Padding(_plain(shown.prompt), (0, 2)))
+        if (first := stems.setdefault(shown.tree.stem, number)) < number:
+            console.print(Text(f"Stem: that of tree {first}", "bold"))
+        else:
+            console.print(Text(f"Stem: {stem} more tokens, cached once computed", "bold"))
+            console.print(Padding(_plain(shown.prompt), (0, 2)))
         root = Tree(Text(f"Crown: {len(shown.tree.crown)} tokens, computed every time", "bold"))
         _add_twigs(root, shown.twigs)
         console.print(root)
@@ -70,6 +96,13 @@ def _add_twigs(parent: Tree, twigs: tuple[Twig, ...]) -> None:
         if twig.choices:
             label.append(f" → {' | '.join(map(repr, twig.choices))}", "green")
         _add_twigs(parent.add(label), twig.children)
+
+
+def _console() -> Console:
+    """Standard output, which escapes what its encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console()
 
 
 def _plain(text: str, style: str = "") -> Text:
