@@ -2,7 +2,7 @@
 
 import csv
 import re
-from codecs import BOM_UTF8, getwriter
+from codecs import BOM_UTF8, StreamWriter, getwriter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -21,9 +21,6 @@ Results = Iterator[tuple[Row, Outcome]]
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
 
-# A lone surrogate cannot be written as UTF-8, and this is also JSON's escape for it.
-_text_writer = partial(getwriter("utf-8"), errors="backslashreplace")
-
 
 @attrs.frozen
 class Output:
@@ -41,6 +38,11 @@ def writer_for(path: Path) -> Callable[[Output, Results, BinaryIO], None]:
     if path.suffix.lower() not in _WRITERS:
         raise TableError(f"{path}: an output's name must end in one of {', '.join(_WRITERS)}")
     return _WRITERS[path.suffix.lower()]
+
+
+def _text_writer(file: BinaryIO) -> StreamWriter:
+    # A lone surrogate cannot be written as UTF-8, and this is also JSON's escape for it.
+    return getwriter("utf-8")(file, "backslashreplace")
 
 
 def _write_delimited(output: Output, results: Results, file: BinaryIO, separator: str) -> None:
