@@ -10,6 +10,7 @@ import attrs
 
 from pcd.config_file import read_tables
 from pcd.decision import OutputConfig
+from pcd.embedder import DEFAULT_EMBEDDER
 from pcd.errors import SchemaError
 from pcd.fitting.settings import FittedConfig
 from pcd.proposers.model_free import DraftConfig
@@ -17,6 +18,9 @@ from pcd.schema import StructuredSchema, as_schema
 from pcd.structure import converter, structure, within
 from pcd.wording import Wording
 from pcd.writing.wording import VALUES
+
+# The keys of `[engine]` that may be paths, and how to tell that one is.
+_PATHS = {"model": Path.is_dir, "embedder": Path.is_dir, "calibration": Path.is_file}
 
 
 @attrs.frozen
@@ -32,6 +36,10 @@ class EngineConfig:
     prepack: bool = True
     """Spends seconds at loading to make every pass on a CPU faster."""
     device: str | None = None
+    embedder: str = DEFAULT_EMBEDDER
+    """A hub name, a folder, or "off"."""
+    calibration: str = "auto"
+    """Or "off", or a file."""
     temperature: float = attrs.field(default=1.0, validator=within(0.001))
     token_budget: int = attrs.field(default=2048, validator=within(1))
     """The most tokens in one pass."""
@@ -82,9 +90,8 @@ class Config:
         fields = config.fields.fields.values() if config.fields else ()
         if any(field.proposer for field in fields) and str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that it shadows no installed package.
-        if (model := config.engine.model) and (folder / model).is_dir():
-            return config.updated(model=folder / model)
-        return config
+        paths = {key: folder / given for key in _PATHS if (given := getattr(config.engine, key))}
+        return config.updated(**{key: path for key, path in paths.items() if _PATHS[key](path)})
 
     def updated(self, /, **options: Any) -> "Config":
         """Takes the keys of `[engine]`, and tables by name. None changes nothing."""
@@ -99,8 +106,7 @@ class Config:
     def _merged(self, options: Mapping[str, Any]) -> "Config":
         given = {key: value for key, value in options.items() if value is not None}
         tables = {key: given.pop(key) for key in attrs.fields_dict(Config) if key in given}
-        if isinstance(given.get("model"), PathLike):
-            given["model"] = str(given["model"])
+        given |= {key: str(given[key]) for key in _PATHS if isinstance(given.get(key), PathLike)}
         config = self
         for name, table in [*tables.items(), ("engine", given)]:
             config = attrs.evolve(config, **{name: _merge(name, getattr(config, name), table)})
