@@ -1,9 +1,11 @@
 """Sentence embeddings from a small ONNX model, the same beside either backend."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,18 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pcd.errors import PcdError
+from pcd.context import well_formed
+from pcd.errors import ModelError, first_line
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_FINGERPRINT = "b50d52d62ab886a14bbc2e82419ae0c75f334fde990b0c4278e76b49564a7a5b"
 # Not the quantized file: it scales activations by batch, so a text's neighbours would change it.
 FILES = ("onnx/model.onnx", "tokenizer.json")
 WINDOW_TOKENS = 256
 BATCH_TOKENS = 2048
+
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_SAMPLE_CHARACTERS = 1000
 
 Vectors = NDArray[np.float32]
 
@@ -39,6 +46,7 @@ class Embedder:
         self.source = str(source)
         self._model: _Model | None = None
         self._loading = threading.Lock()
+        self.calls = 0
 
     @cached_property
     def folder(self) -> Path:
@@ -48,7 +56,7 @@ class Embedder:
             folder = self._download()
         for name in FILES:
             if not (folder / name).is_file():
-                raise PcdError(f'the embedder "{self.source}" has no file {name}')
+                raise ModelError(f'the embedder "{self.source}" has no file {name}')
         return folder
 
     @cached_property
@@ -63,9 +71,12 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row a text. A long text is read whole, window by window, and averaged."""
         model = self._load()
+        self.calls += 1
         windows = [
             (row, window.ids)
-            for row, encoding in enumerate(model.tokenizer.encode_batch(list(texts)))
+            for row, encoding in enumerate(
+                model.tokenizer.encode_batch(list(map(well_formed, texts)))
+            )
             for window in (encoding, *encoding.overflowing)
         ]
         sums = np.zeros((len(texts), model.session.get_outputs()[0].shape[-1]), np.float32)
@@ -80,14 +91,36 @@ class Embedder:
         unit: Vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         return unit
 
+    def familiarity(self, text: str) -> float:
+        """The share of the first words' letters that are in words the model knows whole.
+
+        It is low for a language that the model was not made for.
+        """
+        tokenizer = self._load().tokenizer
+        found = _WORD.findall(well_formed(text[:_SAMPLE_CHARACTERS]))
+        pieces = tokenizer.encode_batch(found, add_special_tokens=False)
+        known = (
+            word
+            for word, piece in zip(found, pieces, strict=True)
+            if len(piece) == 1 and piece.tokens[0].lower().endswith(word.lower())
+        )
+        return sum(map(len, known)) / sum(map(len, found)) if found else 1.0
+
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download
 
+        fetch = partial(snapshot_download, self.source, allow_patterns=list(FILES))
+        # The usual case needs no network, and prints no progress bar.
+        with suppress(OSError, ValueError):
+            folder = Path(fetch(local_files_only=True))
+            if all((folder / name).is_file() for name in FILES):
+                return folder
         try:
-            return Path(snapshot_download(self.source, allow_patterns=list(FILES)))
+            return Path(fetch())
         except (OSError, ValueError) as error:
-            raise PcdError(
-                f'cannot get the embedder "{self.source}", which is not a folder: {error}'
+            raise ModelError(
+                f'cannot get the embedder "{self.source}", which is not a folder: '
+                f'{first_line(error)}; to do without one, set embedder = "off" in [engine]'
             ) from error
 
     def _load(self) -> _Model:
@@ -109,7 +142,7 @@ def _read_model(folder: Path) -> _Model:
         session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         tokenizer = Tokenizer.from_file(vocabulary)
     except Exception as error:  # Neither library has a narrower base class for a damaged file.
-        raise PcdError(f"cannot load the embedder in {folder}: {error}") from error
+        raise ModelError(f"cannot load the embedder in {folder}: {first_line(error)}") from error
     tokenizer.no_padding()
     tokenizer.enable_truncation(WINDOW_TOKENS)
     tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text stays text.

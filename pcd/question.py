@@ -45,7 +45,8 @@ class Sheet:
             q: prompt.opener + (() if lead_first else q.lead) + q.trie.trunk for q in questions
         }
         self.questions = sorted(questions, key=tails.__getitem__)  # Neighbours share the most.
-        self._lead = questions[0].lead if lead_first else ()
+        # A blank line sets the lead apart from the context.
+        self._lead = questions[0].lead + prompt.tokenizer.encode("\n") if lead_first else ()
         self._extension: Tokens = ()
         if len(questions) == 1 and len(tail := tails[questions[0]]) > _TAIL_TOKENS:
             self._extension, tails[questions[0]] = tail[:-1], tail[-1:]

@@ -18,7 +18,7 @@ from pcd.runtime import Runtime, Task
 from pcd.tokens import Floats, Tokens
 
 # A shorter lead always follows the context: moving it could save only a few tokens.
-_MOVABLE_LEAD_TOKENS = 48
+_MOVABLE_LEAD_TOKENS = 16
 
 
 @attrs.frozen(eq=False)
@@ -49,13 +49,19 @@ class Readout:
         return {s.field.name: answer(s.field, s.proposal, s.scores) for s in scored}
 
     def score(self, task: Task) -> Job[list[Scored]]:
-        proposals = {f: proposer.propose(f, task.context) for f, proposer in self._dynamic.items()}
+        with self._runtime.counting_embeddings(task.tally):
+            proposals = {f: p.propose(f, task.context) for f, p in self._dynamic.items()}
         settled, dynamic = self._encode(proposals)
         # A lead that comes first is cached, but needs its own copy of the context, so each
         # field puts first whichever of the two is longer.
         longest = max(len(task.tokens), _MOVABLE_LEAD_TOKENS)
         following = bisect_right(self._static, longest, key=lambda question: len(question.lead))
-        sheets = self._static_sheets(following) + lay_out(dynamic, self._prompt, lead_first=False)
+        leading = [q for q in dynamic if q.proposal.steady and len(q.lead) > longest]
+        sheets = [
+            *self._static_sheets(following),
+            *lay_out(leading, self._prompt, lead_first=True),
+            *lay_out([q for q in dynamic if q not in leading], self._prompt, lead_first=False),
+        ]
         results = yield from together(self._ask(sheet, task.tokens) for sheet in sheets)
         return [*self._settled, *settled, *(scored for result in results for scored in result)]
 

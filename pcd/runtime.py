@@ -1,6 +1,7 @@
 """What solvers work with: a loaded model's shared parts, and one request's own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Protocol
 
 import attrs
@@ -21,13 +22,26 @@ class Runtime:
     config: Config
     model: ModelInfo
     prompt: Prompt
-    calibration: Calibration
-    embedder: Embedder | None = attrs.field(factory=Embedder)
+    calibration: Calibration = attrs.field(factory=Calibration)
+    embedder: Embedder | None = attrs.field()
+    """None when it is turned off."""
+
+    @embedder.default
+    def _configured_embedder(self) -> Embedder | None:
+        source = self.config.engine.embedder
+        return None if source == "off" else Embedder(source)
 
     @property
     def resources(self) -> Mapping[str, object]:
         """What a proposer's constructor can ask for, by parameter name."""
-        return {"tokenizer": self.prompt.tokenizer}
+        return {"tokenizer": self.prompt.tokenizer, "embedder": self.embedder}
+
+    @contextmanager
+    def counting_embeddings(self, tally: Tally) -> Iterator[None]:
+        """Charges a request for the embedder's calls in a block that does not yield."""
+        before = self.embedder.calls if self.embedder else 0
+        yield
+        tally.embedder_calls += (self.embedder.calls if self.embedder else 0) - before
 
 
 @attrs.frozen(eq=False)

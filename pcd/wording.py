@@ -1,11 +1,18 @@
 """The words that the model reads around a context."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 import attrs
 
-from pcd.field import Field
+from pcd.field import Choice, Field
+
+ANSWER = "Answer:"
+"""Follows a question that lists its options."""
+
+_WORD_BREAK = re.compile(r"(?<=[^\W_])_+(?=[^\W_])|(?<=[a-z]{2})(?=[A-Z][a-z])")
+_QUESTION_MARKS = ("?", "？", "؟")
 
 
 @attrs.frozen
@@ -25,20 +32,63 @@ class Wording:
             "The parcel came two days late, but the lamp itself is lovely.",
             "Is the writer asking for a refund? No\n"
             "Does the text mention a delivery? Yes\n"
-            "Options: clothing, food, furniture\nWhat kind of product is it? furniture\n",
+            "How happy is the writer? Scale: miserable; unhappy; indifferent; pleased; delighted\n"
+            "Answer: pleased\n",
         ),
         Example(
             "Could you move my dentist appointment to Friday?",
-            "Is this a request? Yes\n"
-            "Is the writer angry? No\n"
-            "Options: book, cancel, reschedule\nWhat does the writer want? reschedule\n",
+            "What does the writer want? Options: book visit; cancel visit; change date; get price\n"
+            "Answer: change date\n"
+            "Is the writer asking about a bill? No\n"
+            "Is the writer trying to cancel something? No\n"
+            "Is this a request? Yes\n",
+        ),
+        Example(
+            "Otters live in rivers and along coasts, where they eat fish and crabs. "
+            "Can they live by the sea?",
+            "Does the text show that they can? Yes\n"
+            "Which subject is it? Options: Biology; History; Law\n"
+            "Answer: Biology\n"
+            "Is this an advertisement? No\n",
         ),
     )
 
 
 def question(field: Field) -> str:
-    text = field.description.strip() or (field.label or "").replace("_", " ") or "Which fits best?"
-    return text if text.endswith(("?", ".", ":")) else f"{text}:"
+    text = _topic(field) or "Which fits best?"
+    return text if text.endswith((*_QUESTION_MARKS, ".", ":")) else f"{text}:"
+
+
+def yes_no_question(field: Field) -> str:
+    """Statements and names become questions too, so that Yes or No is what comes next."""
+    text = _topic(field) or "Is this true?"
+    text = text[0].upper() + text[1:]
+    if text.endswith(_QUESTION_MARKS):
+        return text
+    # What follows a question, or a first sentence, explains it and is not itself asked.
+    if re.search(r"[.?!]\s+[A-Z]", text):
+        return f"{text} Yes or no?"
+    return text.rstrip(".:!") + "?"
+
+
+def _topic(field: Field) -> str:
+    return field.description.strip() or words(field.label or "").strip()
+
+
+def words(name: str) -> str:
+    """Reads `late_fee`, `LATE_FEE` and `LateFee` as "late fee". Other text stays as it is."""
+    if " " in name or not _WORD_BREAK.search(name):
+        return name
+    return _WORD_BREAK.sub(" ", name).lower()
+
+
+def spoken(choices: Sequence[Choice]) -> list[str]:
+    """What the model calls each choice: its label, or its value in plain words."""
+    texts = [choice.text for choice in choices]
+    plain = [choice.label or words(choice.text) for choice in choices]
+    if plain != texts:  # One spelling in capitals among lower-case ones would stand out.
+        plain = [c.label or text.lower() for c, text in zip(choices, plain, strict=True)]
+    return plain if len(set(plain)) == len(set(texts)) else texts
 
 
 def one_line(text: str) -> str:
@@ -46,9 +96,10 @@ def one_line(text: str) -> str:
     return text if text.isprintable() else json.dumps(text, ensure_ascii=False)
 
 
-def option_list(options: Iterable[tuple[str, str | None]]) -> str:
-    """Shows names with their descriptions."""
+def option_list(options: Iterable[tuple[str, str | None]], heading: str = "Options") -> str:
+    """Shows names with their descriptions, on one line unless that would be ambiguous."""
     pairs = list(options)
-    if not any(about for _, about in pairs):
-        return "Options: " + ", ".join(name for name, _ in pairs)
-    return "Options:\n" + "\n".join(f"{name}: {about}" if about else name for name, about in pairs)
+    if not any(about or ";" in name for name, about in pairs):
+        return f"{heading}: " + "; ".join(name for name, _ in pairs)
+    lines = (f"{name} ({' '.join(about.split())})" if about else name for name, about in pairs)
+    return "\n".join([f"{heading}:", *lines])

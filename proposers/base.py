@@ -1,8 +1,8 @@
 """The contract between a proposer and the engine."""
 
 import math
-from collections.abc import Iterable
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, Protocol, runtime_checkable
 
 import attrs
 
@@ -10,7 +10,10 @@ from pcd.context import Context
 from pcd.errors import PcdError, PluginError, first_line, quote
 from pcd.field import MAX_CHOICES, Field, Value, as_key, is_value
 from pcd.proposers.continuations import Continuations
-from pcd.wording import one_line
+from pcd.wording import ANSWER, one_line, option_list, question
+
+Layout = Literal["boolean", "enum", "score", "blend", "shortlist"]
+"""The ways of asking that a model is calibrated for."""
 
 
 def _spellings(texts: Iterable[str]) -> tuple[str, ...]:
@@ -48,8 +51,22 @@ class Proposal:
     """Goes between the tail and a candidate."""
     contrast: float = 0.0
     """How much of each candidate's score on an empty context is subtracted."""
+    steady: bool = False
+    """The lead is the same for many contexts, so it is worth caching. A static one always is."""
+    left_out: Mapping[Value, float] = attrs.field(factory=dict, hash=False)
+    """The priors of values that the model is not asked about, but that still get a probability."""
+    layout: Layout | None = None
+    """Which of the model's calibrations applies. With none, its scores are taken as they are."""
     trie: Continuations | None = attrs.field(default=None, eq=False)
     """The tokens that tell the candidates apart, which `TrieProposer` adds."""
+
+
+def multiple_choice(
+    field: Field, candidates: Sequence[Candidate], layout: Layout | None, heading: str = "Options"
+) -> Proposal:
+    """Asks the way that the worked examples do: the question, its options, then the answer."""
+    options = option_list(((c.texts[0], c.description) for c in candidates), heading)
+    return Proposal(candidates, f"{question(field)} {options}", ANSWER, layout=layout)
 
 
 @runtime_checkable
@@ -101,4 +118,8 @@ def _problem(field: Field, proposal: object) -> str | None:
         if not (isinstance(candidate.prior, int | float) and math.isfinite(candidate.prior)):
             return f"gave {quote(value)} a prior that is not a finite number"
         seen.add(value)
+    if not seen.isdisjoint(proposal.left_out):
+        return "both offered a value and left it out"
+    if allowed and not allowed.issuperset((type(value), value) for value in proposal.left_out):
+        return "left out a value that is not among the field's choices"
     return None

@@ -7,6 +7,7 @@ import attrs
 from pcd.context import Context
 from pcd.field import Field
 from pcd.proposers.base import Candidate, Proposal
+from pcd.wording import yes_no_question
 
 
 @attrs.frozen
@@ -18,4 +19,5 @@ class BooleanProposer:
     def propose(self, field: Field, context: Context) -> Proposal:
         words = list(zip(field.options, ("Yes", "No"), strict=True))
         meanings = [f"{word} means: {c.description}" for c, word in words if c.description]
-        return Proposal([Candidate(c.value, (word,)) for c, word in words], "\n".join(meanings))
+        candidates = [Candidate(c.value, (word,)) for c, word in words]
+        return Proposal(candidates, "\n".join(meanings), yes_no_question(field), layout="boolean")

@@ -1,12 +1,18 @@
 """One of a list of choices."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import attrs
 
 from pcd.context import Context
-from pcd.field import Field, as_key
-from pcd.proposers.base import Candidate, Proposal
+from pcd.field import Choice, Field, as_key
+from pcd.proposers.base import Candidate, Proposal, multiple_choice
+from pcd.wording import spoken
+
+# In a longer list the model favours some choices whatever the text, and the contrast evens that.
+_PLAIN_CHOICES = 8
+_CONTRAST = 0.5
 
 
 @attrs.frozen
@@ -16,5 +22,18 @@ class EnumProposer:
     static: ClassVar[bool] = True
 
     def propose(self, field: Field, context: Context) -> Proposal:
-        choices = sorted(field.options, key=lambda choice: (choice.text, as_key(choice.value)))
-        return Proposal([Candidate(c.value, (c.text,), c.description) for c in choices])
+        return whole_list(field, candidates_for(in_order(field.options)))
+
+
+def in_order(choices: Sequence[Choice]) -> list[Choice]:
+    return sorted(choices, key=lambda choice: (choice.text, as_key(choice.value)))
+
+
+def candidates_for(choices: Sequence[Choice]) -> list[Candidate]:
+    pairs = zip(choices, spoken(choices), strict=True)
+    return [Candidate(choice.value, (text,), choice.description) for choice, text in pairs]
+
+
+def whole_list(field: Field, candidates: Sequence[Candidate]) -> Proposal:
+    contrast = _CONTRAST if len(candidates) > _PLAIN_CHOICES else 0.0
+    return attrs.evolve(multiple_choice(field, candidates, "enum"), contrast=contrast, steady=True)

@@ -10,17 +10,23 @@ from typing import Any
 from pcd.errors import PluginError, first_line, quote, suggest
 from pcd.field import Field
 from pcd.proposers.base import FieldProposer
+from pcd.proposers.blend import BlendProposer
 from pcd.proposers.boolean import BooleanProposer
 from pcd.proposers.enum import EnumProposer
 from pcd.proposers.score import ScoreProposer
+from pcd.proposers.shortlist import ShortlistProposer
 from pcd.proposers.trie import TrieProposer
 
 ENTRY_POINT_GROUP = "pcd.proposers"
+# Up to here a small model reads the whole list well enough, and an embedder may know too little.
+WHOLE_LIST_CHOICES = 20
 
 BUILT_IN: Mapping[str, type] = {
+    "blend": BlendProposer,
     "boolean": BooleanProposer,
     "enum": EnumProposer,
     "score": ScoreProposer,
+    "shortlist": ShortlistProposer,
     "trie": TrieProposer,
 }
 
@@ -28,7 +34,7 @@ BUILT_IN: Mapping[str, type] = {
 def make_proposer(field: Field, resources: Mapping[str, object]) -> FieldProposer:
     """A class gets the field's `proposer_args`, and any of `resources` that it names."""
     with _blaming(field):
-        found = _resolve(field.type if field.proposer is None else field.proposer)
+        found = _resolve(_default(field, resources) if field.proposer is None else field.proposer)
         if isinstance(found, type):
             return _construct(found, field.proposer_args, resources)
         if field.proposer_args:
@@ -42,6 +48,15 @@ def check_plugins(fields: Iterable[Field]) -> None:
         if field.proposer is not None:
             with _blaming(field):
                 _resolve(field.proposer)
+
+
+def _default(field: Field, resources: Mapping[str, object]) -> str:
+    if field.type == "enum" and resources.get("embedder"):
+        if len(field.options) > WHOLE_LIST_CHOICES:
+            return "shortlist"
+        if all(choice.description or choice.examples for choice in field.options):
+            return "blend"
+    return field.type
 
 
 @contextmanager

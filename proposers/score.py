@@ -6,8 +6,8 @@ import attrs
 
 from pcd.context import Context
 from pcd.field import Field
-from pcd.proposers.base import Candidate, Proposal
-from pcd.wording import option_list
+from pcd.proposers.base import Proposal, multiple_choice
+from pcd.proposers.enum import candidates_for
 
 
 @attrs.frozen
@@ -17,5 +17,4 @@ class ScoreProposer:
     static: ClassVar[bool] = True
 
     def propose(self, field: Field, context: Context) -> Proposal:
-        levels = [Candidate(c.value, (c.text,), c.description) for c in field.options]
-        return Proposal(levels, option_list((c.texts[0], c.description) for c in levels))
+        return multiple_choice(field, candidates_for(field.options), "score", heading="Scale")

@@ -4,7 +4,7 @@ import attrs
 
 from pcd.context import Context
 from pcd.field import Field
-from pcd.proposers.base import FieldProposer, Proposal, checked_proposal, is_static
+from pcd.proposers.base import FieldProposer, Proposal, checked_proposal, is_static, multiple_choice
 from pcd.proposers.continuations import Continuations
 from pcd.proposers.enum import EnumProposer
 from pcd.tokenizer import ChatTokenizer
@@ -32,6 +32,9 @@ class TrieProposer:
         if proposal.trie or len(proposal.candidates) < 2:
             return proposal
         lead, tail = proposal.lead, proposal.tail
+        if lead is None and tail is None:
+            usual = multiple_choice(field, proposal.candidates, proposal.layout)
+            lead, tail = usual.lead, usual.tail
         if lead is None:
             lead = option_list((c.texts[0], c.description) for c in proposal.candidates)
         if tail is None:

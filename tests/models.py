@@ -7,7 +7,7 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def load(model=SMALL, backend="torch", dtype="float32", **options):
     """An engine for tests: exact, and ready at once."""
-    return Engine.load(model, backend, dtype, **options)
+    return Engine.load(model, backend, dtype, **{"calibration": "off"} | options)
 
 
 def make_tiny(folder, family="llama", **settings):

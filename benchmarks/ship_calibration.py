@@ -1,0 +1,23 @@
+"""Makes a calibration that ships with the package. Run it after changing the prompt or the probes.
+
+python -m benchmarks.ship_calibration MODEL ...
+"""
+
+import sys
+from pathlib import Path
+
+from pcd import Engine
+from pcd.calibration import Record
+from pcd.calibration.startup import SHIPPED, complete, subject_of
+
+
+def main() -> None:
+    for model in sys.argv[1:]:
+        with Engine.load(model, calibration="off") as engine:
+            blank = Record(model, subject_of(engine.runtime), {})
+            record = complete(blank, engine.runtime, engine.run_many)
+        record.save(SHIPPED / f"{Path(model).name}.json")
+
+
+if __name__ == "__main__":
+    main()

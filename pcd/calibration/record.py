@@ -1,0 +1,62 @@
+"""A model's calibration as a file."""
+
+import hashlib
+import json
+import math
+from os import PathLike
+from pathlib import Path
+
+import attrs
+
+from pcd.calibration.terms import FITTED
+from pcd.drafts import draft_of
+from pcd.errors import ModelError, SchemaError, first_line
+from pcd.proposers.base import Layout
+from pcd.structure import Invalid, structure
+
+
+@attrs.frozen
+class Subject:
+    """What was calibrated. The model, the prompt and the embedder are known by their content."""
+
+    model: str
+    dtype: str
+    quantize: str | None
+    prompt: str
+    embedder: str | None
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(attrs.astuple(self)).encode()).hexdigest()[:32]
+
+    def differences(self, wanted: "Subject") -> list[str]:
+        """Why it cannot stand in for `wanted`. Between float types the weights hardly move."""
+        parts = ["model", "quantize", "prompt", *(["embedder"] if wanted.embedder else [])]
+        return [part for part in parts if getattr(self, part) != getattr(wanted, part)]
+
+
+@attrs.frozen
+class Record:
+    name: str
+    """The model's, for people."""
+    subject: Subject
+    weights: dict[Layout, dict[str, float]]
+
+    def __attrs_post_init__(self) -> None:
+        for layout, weights in self.weights.items():
+            if weights.keys() != set(FITTED[layout]) or not all(
+                map(math.isfinite, weights.values())
+            ):
+                raise Invalid("weights", f"{layout} needs numbers for {', '.join(FITTED[layout])}")
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Record":
+        try:
+            record: Record = structure(json.loads(Path(path).read_bytes()), cls)
+        except (OSError, ValueError, RecursionError, SchemaError) as error:
+            raise ModelError(f"cannot read the calibration {path}: {first_line(error)}") from None
+        return record
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with draft_of(path) as draft:
+            draft.write_text(json.dumps(attrs.asdict(self), indent=2) + "\n", encoding="utf-8")

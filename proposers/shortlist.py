@@ -1,0 +1,93 @@
+"""For long lists: an embedder drafts the few likely choices, and the model verifies them."""
+
+from functools import lru_cache
+
+import attrs
+import numpy as np
+
+from pcd.context import Context
+from pcd.embedder import Embedder
+from pcd.field import Choice, Field
+from pcd.proposers.base import Candidate, Proposal, multiple_choice
+from pcd.proposers.catch_all import catch_all
+from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
+from pcd.proposers.similarity import ChoiceIndex, is_code, passages
+from pcd.tokens import Floats, Ints
+
+# Until the model is calibrated.
+_NATS_A_COSINE = 25.0
+# The model's vote does not lift a choice that is further behind, so its tokens would be wasted.
+_REACH = 0.18
+_FEWEST = 2
+# A catch-all resembles no text. It draws level with a best choice that is neither close to the
+# text nor well ahead of the pack.
+_CLOSE, _AHEAD, _PACK_RANK = 0.4, 0.12, 5
+# A text is foreign to the embedder when it knows fewer of the words than this.
+_FAMILIAR = 0.5
+_WHOLE_LIST_CHARACTERS = 8000
+
+
+class ShortlistProposer:
+    """Shows at most `size` choices, and any catch-all. With no embedder it shows them all."""
+
+    def __init__(self, embedder: Embedder | None = None, size: int = 8) -> None:
+        if type(size) is not int or size < _FEWEST:
+            raise ValueError(f"size must be a whole number of at least {_FEWEST}")
+        self._embedder, self._size = embedder, size
+        self._drafter = lru_cache(maxsize=8)(_Drafter)
+
+    def propose(self, field: Field, context: Context) -> Proposal:
+        if self._embedder is None or len(field.options) <= _FEWEST:
+            return EnumProposer().propose(field, context)
+        return self._drafter(field, self._embedder).draft(context, self._size)
+
+
+class _Drafter:
+    def __init__(self, field: Field, embedder: Embedder) -> None:
+        self._field, self._embedder = field, embedder
+        self._index = ChoiceIndex(field, embedder)
+        choices, catcher = self._index.choices, catch_all(field)
+        self._candidates = _in_words(choices)
+        self._catcher = choices.index(catcher) if catcher else None
+        characters = sum(len(c.texts[0] + (c.description or "")) for c in self._candidates)
+        self._can_show_all = characters <= _WHOLE_LIST_CHARACTERS
+
+    def draft(self, context: Context, size: int) -> Proposal:
+        similarities = self._index.similarities(context)
+        ranked = np.argsort(-similarities, kind="stable")
+        if self._catcher is not None:
+            ranked = ranked[ranked != self._catcher]
+        in_reach = int(np.sum(similarities[ranked] >= similarities[ranked[0]] - _REACH))
+        if in_reach > size and self._can_show_all and self._is_foreign(context):
+            return whole_list(self._field, self._candidates)
+        # Not by rank: the model's liking for some places would count the embedder's vote twice.
+        shown = sorted(ranked[: np.clip(in_reach, _FEWEST, size)].tolist())
+        if self._catcher is not None:
+            shown.append(self._catcher)
+            similarities[self._catcher] = max(
+                similarities[self._catcher], _catching_level(similarities, ranked)
+            )
+        priors = (_NATS_A_COSINE * similarities).tolist()
+        left_out = {c.value: prior for c, prior in zip(self._candidates, priors, strict=True)}
+        candidates = [
+            attrs.evolve(candidate, prior=left_out.pop(candidate.value))
+            for candidate in map(self._candidates.__getitem__, shown)
+        ]
+        proposal = multiple_choice(self._field, candidates, "shortlist")
+        return attrs.evolve(proposal, left_out=left_out)
+
+    def _is_foreign(self, context: Context) -> bool:
+        return self._embedder.familiarity(" ".join(passages(context))) < _FAMILIAR
+
+
+def _catching_level(similarities: Floats, ranked: Ints) -> float:
+    return min(_CLOSE, float(similarities[ranked[:_PACK_RANK][-1]]) + _AHEAD)
+
+
+def _in_words(choices: list[Choice]) -> list[Candidate]:
+    """Where the names are codes, the model reads and says the descriptions alone."""
+    texts = [" ".join((choice.description or "").split()) for choice in choices]
+    mostly_codes = sum(map(is_code, choices)) > len(choices) / 2
+    if mostly_codes and all(texts):
+        return [Candidate(c.value, (text,)) for c, text in zip(choices, texts, strict=True)]
+    return candidates_for(choices)

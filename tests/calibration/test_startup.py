@@ -1,0 +1,137 @@
+import json
+
+import attrs
+import pytest
+
+from pcd import Engine, PcdError
+from pcd.calibration import Record, startup
+from pcd.calibration.probing import measure
+from pcd.calibration.terms import FITTED
+from pcd.embedder import DEFAULT_FINGERPRINT, Embedder
+from tests.models import load
+
+SCHEMA = {
+    "late": {"type": "boolean", "description": "Is it late?"},
+    "mood": {"type": "score", "levels": ["sad", "calm", "glad"]},
+    "team": {"type": "enum", "choices": ["sales", "shipping"]},
+}
+TEXT = "My parcel is late again."
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """An empty folder in place of the user's."""
+    monkeypatch.setattr(startup, "saved_folder", lambda: tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """The layouts that were probed. Only enums really are, which keeps the tests quick."""
+    layouts = []
+
+    def spy(layout, runtime, run_many):
+        layouts.append(layout)
+        if layout == "enum":
+            return measure(layout, runtime, run_many)
+        return dict.fromkeys(FITTED[layout], 0.5)
+
+    monkeypatch.setattr(startup, "measure", spy)
+    return layouts
+
+
+def decide(model, backend="torch", **options):
+    with load(model, backend, **{"calibration": "auto"} | options) as engine:
+        return engine.decide(TEXT, SCHEMA)
+
+
+def sources(decision):
+    return {result.calibration for result in decision.fields.values()}
+
+
+def test_a_new_model_calibrates_every_layout(tiny_model, saved):
+    assert sources(decide(tiny_model)) == {"probes"}
+    [file] = saved.iterdir()
+    assert Record.read(file).weights.keys() == FITTED.keys()
+
+
+def test_a_second_start_probes_nothing_and_answers_alike(tiny_model, backend, saved, measured):
+    first, second = decide(tiny_model, backend), decide(tiny_model, backend)
+    assert measured == list(FITTED)
+    assert second["team"].probs == pytest.approx(first["team"].probs, abs=1e-5)
+    assert attrs.evolve(first.stats, elapsed_ms=0) == attrs.evolve(second.stats, elapsed_ms=0)
+
+
+def test_another_prompt_or_precision_gets_its_own_calibration(tiny_model, saved, measured):
+    for options in ({}, {"prompt": {"instructions": "Answer."}}, {"dtype": "bfloat16"}):
+        decide(tiny_model, **options)
+    assert len(list(saved.iterdir())) == 3
+
+
+def test_a_damaged_file_is_made_anew(tiny_model, saved, measured):
+    decide(tiny_model)
+    [file] = saved.iterdir()
+    whole = Record.read(file)
+    file.write_text("{")
+    decide(tiny_model)
+    assert Record.read(file) == whole
+
+
+def test_a_folder_that_cannot_be_written_costs_only_a_warning(tiny_model, saved, measured, caplog):
+    saved.write_text("a file where the folder should be")
+    assert sources(decide(tiny_model)) == {"probes"}
+    assert "cannot be kept" in caplog.text
+
+
+def test_a_layout_that_fails_stays_uncalibrated_until_a_later_start(tiny_model, saved, measured):
+    with load(tiny_model, calibration="auto", window=64) as engine:
+        assert "enum" not in engine.runtime.calibration.record.weights
+    assert sources(decide(tiny_model)) == {"probes"}
+    assert measured == [*FITTED, "enum"]
+
+
+def test_it_can_be_turned_off(tiny_model, saved):
+    assert sources(decide(tiny_model, calibration="off")) == {"none"}
+    assert not saved.exists()
+
+
+def test_a_config_can_name_a_file_beside_it(tiny_model, tmp_path, saved, measured):
+    with load(tiny_model, calibration="auto") as engine:
+        engine.runtime.calibration.record.save(tmp_path / "mine.json")
+        expected = engine.decide(TEXT, SCHEMA)
+    config = tmp_path / "config.toml"
+    config.write_text('[engine]\ncalibration = "mine.json"\nbackend = "torch"\ndtype = "float32"')
+    with Engine.from_config(config, model=tiny_model) as engine:
+        decision = engine.decide(TEXT, SCHEMA)
+    assert sources(decision) == {"file"}
+    assert decision["late"].probs == pytest.approx(expected["late"].probs, abs=1e-5)
+
+
+def test_a_file_for_another_model_is_refused(tiny_model):
+    with pytest.raises(PcdError, match="was made with another model"):
+        load(tiny_model, calibration=next(startup.SHIPPED.glob("*.json")))
+
+
+def test_a_file_with_a_weight_missing_is_refused(tmp_path):
+    record = json.loads(next(startup.SHIPPED.glob("*.json")).read_text())
+    del record["weights"]["boolean"]["yes"]
+    (tmp_path / "bad.json").write_text(json.dumps(record))
+    with pytest.raises(PcdError, match="boolean needs numbers for model, yes"):
+        Record.read(tmp_path / "bad.json")
+
+
+def test_the_shipped_calibrations_are_for_todays_prompt_and_probes(engine):
+    """If this fails, run `python -m benchmarks.ship_calibration` for each shipped model."""
+    today = startup.subject_of(engine.runtime)
+    for record in map(Record.read, startup.SHIPPED.glob("*.json")):
+        assert set(record.subject.differences(today)) <= {"model"}
+        assert record.weights.keys() == FITTED.keys()
+    assert Embedder().fingerprint == DEFAULT_FINGERPRINT
+
+
+def test_a_shipped_model_does_not_wait_and_gets_what_probing_would_give(engine, saved):
+    config = engine.config.updated(calibration="auto")
+    found = startup.calibrated(attrs.evolve(engine.runtime, config=config), None).calibration
+    assert found.source == "shipped"
+    fresh = measure("blend", engine.runtime, engine.run_many)
+    assert fresh == pytest.approx(found.record.weights["blend"], abs=0.05)
