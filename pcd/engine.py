@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pcd.backends import load_backend
 from pcd.cache.prefix import PrefixCache
-from pcd.calibration import Calibration
+from pcd.calibration.startup import calibrated
 from pcd.config import Config
 from pcd.context import Context, as_context
 from pcd.decider import Decider, timed_request, wait
@@ -51,7 +51,7 @@ class Engine(Decider):
         self._scheduler = Scheduler(
             self.backend, self.cache, worker, settings.token_budget, settings.prefill_chunk
         )
-        self.runtime = Runtime(config, self.model, prompt, Calibration(settings.temperature))
+        self.runtime = calibrated(Runtime(config, self.model, prompt), self.run_many)
         self.writer = Writer(self.runtime)
         self._arguments = ArgumentWriter(self.runtime, self.writer)
         self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime, writer=self.writer))
