@@ -11,7 +11,7 @@ from benchmarks.recorder import Recorder
 from benchmarks.results import Target
 from benchmarks.rivals import stock
 from benchmarks.settings import Model
-from benchmarks.workloads import WARM_UP
+from benchmarks.workloads import WARM_UP, Row
 from pcd import Engine, StructuredSchema
 
 SHORT, LONG = 400, 4000
@@ -26,9 +26,7 @@ def at_most(ratio: float, factor: int) -> Target:
 
 
 @tenfold
-def test_fields(
-    record: Recorder, small_engine: Engine, small_model: Model, namespace: str, factor: int
-) -> None:
+def test_fields(record: Recorder, small_engine: Engine, factor: int) -> None:
     triage = workloads.load("support_triage")
     # Each copy of a question starts differently, or the copies would share their tokens.
     fields = {
@@ -36,16 +34,9 @@ def test_fields(
         for copy in range(factor)
         for name, field in triage.schema.items()
     }
-    decide = partial(small_engine.decide, schema=StructuredSchema(fields), namespace=namespace)
-    decide(WARM_UP)
-    record.time(
-        "10× the fields",
-        f"{len(fields)} fields",
-        small_model,
-        decide,
-        triage.contexts,
-        note=decisions.cost,
-        target=at_most(11, factor),
+    contender, schema = f"{len(fields)} fields", StructuredSchema(fields)
+    decisions.time(
+        record, "10× the fields", contender, small_engine, schema, triage.rows, at_most(11, factor)
     )
 
 
@@ -63,45 +54,21 @@ def test_rows(
 
 @tenfold
 @pytest.mark.parametrize("fewest", [12, 122])
-def test_choices(
-    record: Recorder,
-    small_engine: Engine,
-    small_model: Model,
-    namespace: str,
-    fewest: int,
-    factor: int,
-) -> None:
+def test_choices(record: Recorder, small_engine: Engine, fewest: int, factor: int) -> None:
     tariff = workloads.load("tariff_full")
     [(name, field)] = tariff.schema.items()
     choices = dict(islice(field["choices"].items(), fewest * factor))
     schema = StructuredSchema({name: field | {"choices": choices}})
-    decide = partial(small_engine.decide, schema=schema, namespace=namespace)
-    decide(WARM_UP)
-    record.time(
-        f"10× the choices, from {fewest}",
-        f"{len(choices):,} choices",
-        small_model,
-        decide,
-        tariff.contexts,
-        note=decisions.cost,
-        target=at_most(1.5, factor),
-    )
+    title, contender = f"10× the choices, from {fewest}", f"{len(choices):,} choices"
+    rows = [Row(context) for context in tariff.contexts]  # Most labels are no longer offered.
+    decisions.time(record, title, contender, small_engine, schema, rows, at_most(1.5, factor))
 
 
 @pytest.mark.parametrize("length", [SHORT, LONG])
-def test_context(
-    record: Recorder,
-    small_engine: Engine,
-    small_model: Model,
-    small_tokenizer: Any,
-    namespace: str,
-    length: int,
-) -> None:
+def test_context(record: Recorder, small_engine: Engine, small_tokenizer: Any, length: int) -> None:
     schema = StructuredSchema(workloads.load("fraud").schema)
-    decide = partial(small_engine.decide, schema=schema, namespace=namespace)
-    decide(WARM_UP)
-    texts = [workloads.prose(small_tokenizer, length, seed) for seed in range(3)]
-    record.time(CONTEXT, f"pcd, {length:,} tokens", small_model, decide, texts)
+    rows = [Row(workloads.prose(small_tokenizer, length, seed)) for seed in range(3)]
+    decisions.time(record, CONTEXT, f"pcd, {length:,} tokens", small_engine, schema, rows)
 
 
 @pytest.mark.parametrize("length", [SHORT, LONG])

@@ -96,24 +96,10 @@ def floor(model: Model) -> Floor:
 
 
 def test_pcd(
-    record: Recorder,
-    engine: Engine,
-    model: Model,
-    workload: Workload,
-    namespace: str,
-    tokens: dict[str, list[int]],
+    record: Recorder, engine: Engine, workload: Workload, tokens: dict[str, list[int]]
 ) -> None:
-    decide = partial(engine.decide, schema=StructuredSchema(workload.schema), namespace=namespace)
-    decide(WARM_UP)
-    made = record.time(
-        workload.title,
-        "pcd",
-        model,
-        lambda row: decide(row.context),
-        workload.rows,
-        accuracy=decisions.accuracy if workload.is_labelled else None,
-        note=decisions.cost,
-    )
+    schema = StructuredSchema(workload.schema)
+    made = decisions.time(record, workload.title, "pcd", engine, schema, workload.rows)
     tokens[workload.name] = [decision.stats.tokens_computed for decision in made]
 
 
@@ -143,7 +129,7 @@ def test_rival(
         model,
         lambda row: decide(row.context),
         workload.rows,
-        accuracy=Row.accuracy if workload.is_labelled else None,
+        accuracy=Row.accuracy if workload.rows[0].labels else None,
         note=partial(invalid_replies, workload.questions),
         target=target_of(name, workload),
     )

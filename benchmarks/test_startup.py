@@ -5,6 +5,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import pytest
+
 from benchmarks import workloads
 from benchmarks.recorder import Recorder
 from benchmarks.results import Target
@@ -22,7 +24,7 @@ STOCK_LOAD = {
     ),
     "mlx": "import mlx_lm\nmlx_lm.load({0.name!r})",
 }
-OUR_LOAD = "from pcd import Engine\nEngine.load({0.name!r}, {0.backend!r}, {0.dtype!r})"
+OUR_LOAD = "import pcd\npcd.Engine.load({0.name!r}, {0.backend!r}, {0.dtype!r}, prepack={1})"
 
 
 def python(arguments: list[str], status: int = 0) -> None:
@@ -46,9 +48,16 @@ def test_stock_load(record: Recorder, model: Model) -> None:
     record.time(LOADING, "stock library", model, python, commands)
 
 
-def test_engine_load(record: Recorder, model: Model) -> None:
-    commands = [["-c", OUR_LOAD.format(model)]] * ROUNDS
-    record.time(LOADING, "Engine.load", model, python, commands, target=Target(at_most=1.2))
+@pytest.mark.parametrize(
+    ("contender", "prepack", "target"),
+    [("as pcd run loads it", False, Target(at_most=1.2)), ("with prepacking", True, Target())],
+    ids=["plain", "prepacked"],
+)
+def test_engine_load(
+    record: Recorder, model: Model, contender: str, prepack: bool, target: Target
+) -> None:
+    commands = [["-c", OUR_LOAD.format(model, prepack)]] * ROUNDS
+    record.time(LOADING, contender, model, python, commands, target=target)
 
 
 def test_run(record: Recorder, model: Model) -> None:

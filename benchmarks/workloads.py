@@ -71,10 +71,6 @@ class Workload:
         return [row.context for row in self.rows]
 
     @property
-    def is_labelled(self) -> bool:
-        return bool(self.rows[0].labels)
-
-    @property
     def title(self) -> str:
         first, *others = self.questions
         if others:
