@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import sys
-from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from pcd.errors import ContextError, SchemaError, TooLongError, first_line
@@ -76,8 +75,6 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
     from huggingface_hub.utils import disable_progress_bars
-    from rich.console import Console
-    from rich.text import Text
 
     from pcd.backends import choose
     from pcd.backends.hub import locate
@@ -88,10 +85,10 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
     name = choose(config.engine)[1]
-    if terminal:  # The hub draws its own bars, which a spinner would garble.
+    if terminal:  # A spinner would garble the bars of the hub and of calibration.
+        print(f"Loading {name}", file=sys.stderr)
         locate(name, config.engine.revision)
     disable_progress_bars()
-    with Console(stderr=True).status(Text(f"Loading {name}")) if terminal else nullcontext():
-        from pcd.engine import Engine
+    from pcd.engine import Engine
 
-        return Engine(config)
+    return Engine(config)
