@@ -7,11 +7,14 @@ from typing import Any
 import attrs
 
 from pcd.client import digest_of
-from pcd.config import Config, EngineConfig
+from pcd.config import Config
 from pcd.config_file import read_tables
 from pcd.decider import Decider
 from pcd.errors import PcdError, SchemaError, quote
 from pcd.server.allowed import is_allowed
+
+_OWN_TABLES = ("fields", "fitted", "output")
+_MODEL_KEYS = ("model", "revision", "backend", "dtype", "device")
 
 
 @attrs.frozen
@@ -50,28 +53,31 @@ def by_name(files: Sequence[Served]) -> dict[str, Served]:
 
 
 def shared_config(files: Sequence[Served]) -> Config:
-    """The one engine's settings. No config may answer otherwise for being served with others."""
-    stated = {
-        key: value
-        for file in reversed(files)
-        for key, value in attrs.asdict(file.config.engine, recurse=False).items()
-        if value is not None
-    }
-    own = {table: getattr(Config(), table) for table in ("fields", "fitted", "output")}
-    shared = attrs.evolve(files[0].config, engine=EngineConfig(**stated), **own)
-    for file in files:
-        for table in attrs.fields_dict(Config).keys() - own.keys():
-            _check_table(file, table, getattr(shared, table))
+    """The one engine's settings."""
+    shared = Config()
+    for table in attrs.fields_dict(Config):
+        if table not in _OWN_TABLES:
+            usual = attrs.asdict(getattr(shared, table), recurse=False)
+            agreed = {key: _agree(files, table, key, value) for key, value in usual.items()}
+            shared = shared.updated(**{table: agreed})
     return shared
 
 
-def _check_table(file: Served, table: str, shared: Any) -> None:
-    for key, value in attrs.asdict(getattr(file.config, table), recurse=False).items():
-        if value is not None and value != getattr(shared, key):
+def _agree(files: Sequence[Served], table: str, key: str, default: object) -> object:
+    """One task's setting must not change another's answers, unless it only picks the model."""
+    values = [(file, getattr(getattr(file.config, table), key)) for file in files]
+    stated = [(file, value) for file, value in values if value != default]
+    if not stated:
+        return default
+    first, chosen = stated[0]
+    for_all = key in _MODEL_KEYS or any(not file.config.fields for file, _ in stated)
+    for file, value in stated if for_all else values:
+        if value != chosen:
             raise SchemaError(
-                f"{file.path}: {table}.{key} differs from another config's, and a server has one "
-                "engine; make them agree, or start two servers"
+                f"{first.path} and {file.path} differ in {table}.{key}, and a server has one "
+                "engine; set it once in a config with no fields, or start two servers"
             )
+    return chosen
 
 
 def warm_up(engine: Decider, named: Mapping[str, Served]) -> None:

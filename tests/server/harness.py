@@ -31,6 +31,7 @@ BODIES = {
     "/v1/systemone": {"model": "jev-latest", "state": TEXT, "questions": {"hurt": NOUL}},
     "/v1/decisions": {"model": "gpt-6-luna", "input": TEXT, "questions": [PREDICATE]},
 }
+_ENGINE = '[engine]\nbackend = "torch"\ndtype = "float32"\ncalibration = "off"\n'
 
 
 @attrs.frozen
@@ -75,7 +76,8 @@ def running(engine, *configs, **settings):
 @contextmanager
 def launched(log, *arguments):
     """`pcd serve` as a process of its own, with its output in the file `log`."""
-    command = [*PCD, "serve", "--port=0", "--backend=torch", "--dtype=float32", *arguments]
+    (engine := log.with_name("engine.toml")).write_text(_ENGINE)
+    command = [*PCD, "serve", "--port=0", engine, *arguments]
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         try:
             until(lambda: "Ready" in log.read_text() or process.poll() is not None)

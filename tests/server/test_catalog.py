@@ -1,6 +1,6 @@
 import pytest
 
-from pcd import PcdError
+from pcd import Config, PcdError
 from pcd.server import catalog
 from pcd.testing import ScriptedEngine
 
@@ -17,10 +17,14 @@ def read(tmp_path):
     return write_and_read
 
 
-def test_a_model_that_one_config_names_serves_them_all(read):
-    files = [read("a.toml", FIELD), read("engine.toml", '[engine]\nmodel = "owner/model"')]
-    assert catalog.shared_config(files).engine.model == "owner/model"
-    assert list(catalog.by_name(files)) == ["a"]
+def test_a_named_model_and_a_config_with_no_fields_apply_to_all(read):
+    files = [
+        read("a.toml", FIELD),
+        read("b.toml", '[engine]\nmodel = "owner/model"' + FIELD),
+        read("engine.toml", "[engine]\ntemperature = 2.0"),
+    ]
+    assert catalog.shared_config(files) == Config().updated(model="owner/model", temperature=2.0)
+    assert list(catalog.by_name(files)) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +37,7 @@ def test_a_model_that_one_config_names_serves_them_all(read):
 )
 def test_configs_that_need_different_engines_are_refused(read, first, second, key):
     files = [read("a.toml", first + FIELD), read("b.toml", second + FIELD)]
-    with pytest.raises(PcdError, match=f"b.toml: {key} differs"):
+    with pytest.raises(PcdError, match=f"toml differ in {key}"):
         catalog.shared_config(files)
 
 
