@@ -102,7 +102,7 @@ class Choice(_Asked):
         names = [as_key(choice.value) for choice in self.choices]
         if len(set(names)) < len(names):  # Only quotes tell "true" from true.
             names = [json.dumps(choice.value, ensure_ascii=False) for choice in self.choices]
-        options = zip(names, (choice.description for choice in self.choices), strict=True)
+        options = [(name, c.description) for name, c in zip(names, self.choices, strict=True)]
         return Question.choice(text_of(self.instructions), options)
 
     def answer(self, found: Distribution) -> ChoiceDecision:

@@ -1,7 +1,7 @@
 """What the two hosted protocols have in common: unnamed questions, and sums over their answers."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from pcd.decision import Stats
 from pcd.errors import quote
+from pcd.field import Value
 from pcd.server.body import TEXT_ONLY
 from pcd.server.replies import Refusal
 from pcd.server.service import Caller
@@ -54,31 +55,33 @@ def _inline(content: Any) -> str:
 
 @attrs.frozen
 class Question:
-    """A field with no name, whose values are known by their place in the request."""
+    """The table of a field with no name, and its values in the request's order."""
 
     table: dict[str, Any]
-    values: Sequence[bool | int]
+    values: Sequence[Value]
 
     @classmethod
     def yes_or_no(cls, text: str, yes: str = "", no: str = "") -> "Question":
         choices = {"true": yes or None, "false": no or None}
-        table = {"type": "boolean", "description": text or "Yes or No?", "choices": choices}
-        return cls(table, (True, False))
+        return cls({"type": "boolean", "description": text, "choices": choices}, (True, False))
 
     @classmethod
-    def choice(cls, text: str, options: Iterable[Option]) -> "Question":
-        choices = _choices(options)
-        return cls({"type": "enum", "description": text, "choices": choices}, range(len(choices)))
+    def choice(cls, text: str, options: Sequence[Option]) -> "Question":
+        values, choices = _choices(options)
+        return cls({"type": "enum", "description": text, "choices": choices}, values)
 
     @classmethod
-    def score(cls, text: str, options: Iterable[Option]) -> "Question":
-        levels = _choices(options)
-        return cls({"type": "score", "description": text, "levels": levels}, range(len(levels)))
+    def score(cls, text: str, options: Sequence[Option]) -> "Question":
+        values, levels = _choices(options)
+        return cls({"type": "score", "description": text, "levels": levels}, values)
 
 
-def _choices(options: Iterable[Option]) -> list[dict[str, Any]]:
-    # The model cannot say a blank name, but it can say it in quotes.
-    return [
+def _choices(options: Sequence[Option]) -> tuple[Sequence[Value], list[dict[str, Any]]]:
+    names = [name for name, _ in options]
+    if len(set(names)) == len(names) and all(map(str.strip, names)):
+        return names, [{"value": name, "description": about} for name, about in options]
+    # A blank or repeated name cannot be a value, but the model can be shown it as a label.
+    return range(len(options)), [
         {"value": index, "label": name if name.strip() else json.dumps(name), "description": about}
         for index, (name, about) in enumerate(options)
     ]

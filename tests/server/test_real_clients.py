@@ -105,7 +105,7 @@ def test_a_pydantic_ai_agent_fills_in_its_output_type(real_server, engine, model
     assert agent.model.base_url.startswith(real_server.url)
     output = agent.run_sync(REVIEW).output
     product, happy = engine.decide(*asked[0]).values.values()
-    assert output == Review(product=PRODUCTS[product], happy=happy)
+    assert output == Review(product=product, happy=happy)
 
 
 @pytest.mark.filterwarnings("ignore:.*is in beta")

@@ -6,7 +6,7 @@ from pcd.server.hosted import Distribution
 from tests.server.harness import NOUL, TEXT, running, spy
 
 PATH = "/v1/systemone"
-CREWS = {"roads": "Paving", "lighting": "Lamps", "other": None}
+CREWS = {"road_works": "Paving", "lighting": "Lamps", "other": None}
 QUESTIONS = {
     "hurt": NOUL,
     "crew": {"type": "choice", "instructions": "Who fixes it?", "criteria": CREWS},
@@ -56,7 +56,7 @@ def test_the_order_of_options_changes_no_probability(server):
     backwards = QUESTIONS["crew"] | {"criteria": dict(reversed(CREWS.items()))}
     got = answers(server, {"a": QUESTIONS["crew"], "b": backwards})
     assert got["a"]["probabilities"] == pytest.approx(got["b"]["probabilities"], abs=1e-4)
-    assert list(got["b"]["probabilities"]) == ["other", "lighting", "roads"]
+    assert list(got["b"]["probabilities"]) == ["other", "lighting", "road_works"]
 
 
 def test_awkward_option_names_and_levels_come_back_as_they_were_sent(server):
