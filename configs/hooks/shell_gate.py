@@ -1,7 +1,7 @@
-"""A hook that decides whether an agent may run a shell command: allow, deny or ask the user.
+"""A hook that lets an agent run a shell command, or has the harness ask the user first.
 
 It reads a PreToolUse event, as Claude Code sends it, and asks a server that was started with
-`pcd serve configs/hooks/shell_gate.toml`.
+`pcd serve configs/gate.toml`.
 
     python shell_gate.py URL [SECONDS]
 """
@@ -18,11 +18,10 @@ def judge(url: str, seconds: str | float = DEFAULT_SECONDS) -> tuple[str, str]:
     command = json.load(sys.stdin.buffer)["tool_input"]["command"]
     if not (isinstance(command, str) and command.strip()):
         return "ask", "the event has no command"
-    reply = Client(url, float(seconds)).decide(f"Shell command: {command}", "shell_gate")
-    field = reply["fields"]["verdict"]
-    if field["abstained"] or field["value"] not in ("allow", "deny"):
-        return "ask", "the model is not sure that this is safe"
-    return field["value"], f"{field['value']}, with probability {field['prob']:.2f}"
+    field = Client(url, float(seconds)).decide(command, "gate")["fields"]["verdict"]
+    if field["abstained"] or field["value"] != "approve":
+        return "ask", "the model is not sure that this is harmless"
+    return "allow", f"harmless, with probability {field['prob']:.2f}"
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from pcd.testing import ScriptedEngine
 from tests.server.harness import FRAUD, ROOT, SCHEMA, TEXT, closed_port, paused, running, spy, until
 
 HOOK = ROOT / "configs" / "hooks" / "shell_gate.py"
+GATE = ROOT / "configs" / "gate.toml"
 EVENT = json.dumps({"tool_name": "Bash", "tool_input": {"command": "rm -rf build"}})
 FIELD = '[fields.hurt]\ntype = "boolean"\n'
 
@@ -127,21 +128,21 @@ def gate(*arguments, event=EVENT, flags=()):
 
 @pytest.mark.parametrize(
     ("script", "verdict"),
-    [({"allow": 0.99}, "allow"), ({"deny": 0.99}, "deny"), ({"allow": 0.6}, "ask"), ("ask", "ask")],
+    [({"approve": 0.999}, "allow"), ({"approve": 0.6}, "ask"), ("escalate", "ask")],
 )
-def test_the_hook_follows_only_a_sure_answer(quick_engine, monkeypatch, script, verdict):
+def test_the_hook_allows_only_on_a_sure_approval(quick_engine, monkeypatch, script, verdict):
     scripted = ScriptedEngine({"verdict": script})
     monkeypatch.setattr(quick_engine, "with_output", scripted.with_output)
-    with running(quick_engine, HOOK.with_suffix(".toml")) as server:
+    with running(quick_engine, GATE) as server:
         assert gate(server.url, "60")[0] == verdict
-    assert scripted.contexts == ["Shell command: rm -rf build"]
+    assert scripted.contexts == ["rm -rf build"]
 
 
 def test_the_hook_asks_on_every_failure(server, quick_engine):
     with (
         closed_port() as nobody,
         paused(quick_engine),
-        running(quick_engine, HOOK.with_suffix(".toml")) as slow,
+        running(quick_engine, GATE) as slow,
     ):
         failures = {
             "cannot reach": gate(nobody),
