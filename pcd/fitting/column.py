@@ -1,6 +1,5 @@
 """One field's labels, ready for fitting."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from pcd.evaluation.examples import Example
 from pcd.field import Choice, Field, Value, as_key
 from pcd.fitting.blend import Indices
 from pcd.fitting.file import is_built_in
+from pcd.proposers.similarity import describe
 
 MIN_LABELS = 8
 MAX_HEAD_CHOICES = 1000
@@ -56,7 +56,7 @@ class Column:
         """The choices' own texts, as further examples, so that each choice has at least one."""
         if self.field.type == "boolean":
             return []
-        return [(text, at) for at, choice in enumerate(self.choices) for text in _texts(choice)]
+        return [(text, at) for at, choice in enumerate(self.choices) for text in describe(choice)]
 
 
 def why_unfitted(field: Field, examples: Sequence[Example]) -> str | None:
@@ -70,12 +70,3 @@ def why_unfitted(field: Field, examples: Sequence[Example]) -> str | None:
     if len(set(labels)) == 1:
         return "all its labels are the same"
     return None
-
-
-def words(name: str) -> str:
-    return re.sub(r"[_/-]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-
-
-def _texts(choice: Choice) -> list[str]:
-    about = f": {choice.description}" if choice.description else ""
-    return [words(choice.text) + about, *choice.examples]

@@ -11,7 +11,7 @@ from pcd.field import Value, as_key
 from pcd.fitting.column import Column, why_unfitted
 from pcd.fitting.guarantee import check_enough, spell_out
 from pcd.fitting.settings import Guarantee
-from pcd.fitting.thin import usual_catch_all
+from pcd.proposers.catch_all import catch_all as usual_catch_all
 from pcd.schema import StructuredSchema
 
 MIN_ROWS = 20
@@ -86,7 +86,8 @@ def _training_rows(examples: list[Example], sample: list[Example]) -> list[Examp
 
 def _catch_alls(columns: Sequence[Column], given: Mapping[str, Value]) -> dict[Column, Value]:
     by_name = {column.field.name: column for column in columns}
-    found = {column: usual_catch_all(column) for column in columns}
+    usual = {column: usual_catch_all(column.field) for column in columns}
+    found = {column: choice.value if choice else None for column, choice in usual.items()}
     for name, choice in given.items():
         if name not in by_name:
             raise LabelError(f"catch_all: {quote(name)} is no fitted field{suggest(name, by_name)}")

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from pcd.backends.fingerprint import fingerprint
+from pcd.calibration.startup import subject_of
 from pcd.errors import PcdError, quote
 from pcd.field import Field, as_key
 from pcd.fitting.features import EMBEDDING
@@ -21,12 +21,14 @@ def origin_of(runtime: Runtime, fields: Mapping[str, FieldModel]) -> Origin:
     """Only what `fields` depend on, so that a change to anything else needs no refit."""
     embeds = any(EMBEDDING in field.head.weights for field in fields.values())
     reads_out = any(field.readout_weight for field in fields.values())
-    settings = repr((runtime.prompt.prefix, runtime.config.engine.temperature))
+    subject, calibration = subject_of(runtime), runtime.calibration
+    # Not the calibration's weights: each float type has its own, with much the same effect.
+    readout = (subject.prompt, subject.embedder, calibration.temperature, bool(calibration.record))
     return Origin(
         model_name=runtime.model.name,
-        model=fingerprint(runtime.model.folder),
-        embedder=runtime.embedder.fingerprint if embeds and runtime.embedder else None,
-        readout=hashlib.sha256(settings.encode()).hexdigest() if reads_out else None,
+        model=subject.model + (subject.quantize or ""),
+        embedder=subject.embedder if embeds else None,
+        readout=hashlib.sha256(repr(readout).encode()).hexdigest() if reads_out else None,
     )
 
 
@@ -35,7 +37,8 @@ def check_origin(model: FittedModel, runtime: Runtime) -> None:
     if now.model != then.model:
         raise FittedError(
             f"the fields were fitted on the model {quote(then.model_name)}, and "
-            f"{quote(now.model_name)} has other weights; load that model, or {REFIT}"
+            f"{quote(now.model_name)} has other weights, or another quantization; "
+            f"load that model, or {REFIT}"
         )
     needs_embedder = any(EMBEDDING in field.head.weights for field in model.fields.values())
     if needs_embedder and now.embedder != then.embedder:

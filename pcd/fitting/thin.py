@@ -9,7 +9,7 @@ import numpy as np
 
 from pcd.field import Value
 from pcd.fitting.blend import Floats
-from pcd.fitting.column import Column, words
+from pcd.fitting.column import Column
 from pcd.fitting.model import CatchAll, top_odds
 from pcd.fitting.selection import Candidate
 
@@ -18,16 +18,7 @@ CATCH_ALL_PRICE = 0.04
 # With this many rows, or this share of them, a catch-all is learnt like any choice.
 _ENOUGH_ROWS = 30
 _ENOUGH_SHARE = 0.1
-_CATCH_ALL_NAMES = frozenset(
-    {"other", "others", "misc", "miscellaneous", "unknown", "unrelated", "off topic"}
-    | {"something else", "none of the above", "none of these", "oos", "out of scope"}
-)
 _HAIR = 1e-6
-
-
-def usual_catch_all(column: Column) -> Value:
-    named = (c.value for c in column.choices if words(c.text).strip() in _CATCH_ALL_NAMES)
-    return next(named, None) if column.field.type == "enum" else None
 
 
 def raise_thin(column: Column, candidate: Candidate, catch_all: Value) -> Candidate:
