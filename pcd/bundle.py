@@ -1,0 +1,110 @@
+"""Gathers all that a config needs in one folder, which then works anywhere, offline."""
+
+import shutil
+from collections.abc import Iterable, MutableMapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import attrs
+import tomlkit
+
+from pcd import embedder
+from pcd.backends.fingerprint import weight_files
+from pcd.backends.hub import SMALL_FILES
+from pcd.config import EngineConfig
+from pcd.drafts import draft_of
+from pcd.engine import Engine
+from pcd.errors import PcdError
+from pcd.proposers.registry import BUILT_IN
+from pcd.schema import StructuredSchema
+
+CONFIG = "pcd.toml"
+_SCHEMA = "schema.json"
+_LICENCES = ["LICENSE*", "NOTICE*"]
+
+Table = MutableMapping[str, Any]
+
+
+def check_target(target: str | PathLike[str]) -> None:
+    folder = Path(target)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise PcdError(f"{target} is in the way; remove it, or name a new folder")
+
+
+def bundle(engine: Engine, config: str | PathLike[str], target: str | PathLike[str]) -> Path:
+    """`engine` was loaded from the file `config`. Returns the path of the bundle's own config."""
+    check_target(target)
+    source = Path(config).resolve()
+    with draft_of(target) as folder:
+        folder.mkdir()
+        document = _copy_config(source, folder)
+        _copy_models(engine, folder, document.setdefault("engine", {}))
+        if path := engine.config.fitted.path:
+            shutil.copyfile(path, folder / "fitted.fit")
+        _point_at_fitted(document, "fitted.fit" if path else "")
+        _copy_plugins(engine.resolve(None), source.parent, folder)
+        (folder / CONFIG).write_text(tomlkit.dumps(document), encoding="utf-8")
+    return Path(target, CONFIG)
+
+
+def _copy_config(source: Path, folder: Path) -> Table:
+    """The config to edit, with its comments. A schema in JSON stays so, since TOML has no null."""
+    document: Table = {"fields": source.name}
+    if source.suffix.lower() != ".json":
+        document = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
+    if isinstance(schema := document.get("fields"), str):
+        shutil.copyfile(source.parent / schema, folder / _SCHEMA)
+        document["fields"] = _SCHEMA
+    return document
+
+
+def _copy_models(engine: Engine, folder: Path, table: Table) -> None:
+    model, runtime = engine.model, engine.runtime
+    small = (file for pattern in (*SMALL_FILES, *_LICENCES) for file in model.folder.glob(pattern))
+    _copy(model.folder, [*small, *weight_files(model.folder)], folder / "model")
+    if runtime.embedder:
+        home = runtime.embedder.folder
+        _copy(home, (home / name for name in embedder.FILES), folder / "embedder")
+    if runtime.calibration.record:
+        runtime.calibration.record.save(folder / "calibration.json")
+    settings = attrs.asdict(engine.config.engine) | {
+        "model": "./model",
+        "revision": None,
+        "backend": model.backend,  # The weights may suit no other.
+        "embedder": "./embedder" if runtime.embedder else "off",
+        "calibration": "./calibration.json" if runtime.calibration.record else "off",
+    }
+    # What was left to the machine, such as the precision, is left to the server.
+    for key, value in settings.items():
+        if value == getattr(EngineConfig(), key):
+            table.pop(key, None)
+        else:
+            table[key] = value
+
+
+def _point_at_fitted(document: Table, path: str) -> None:
+    if isinstance(table := document.get("fitted"), MutableMapping):
+        table["path"] = path
+    elif table is not None or path:
+        document["fitted"] = path
+
+
+def _copy_plugins(schema: StructuredSchema, home: Path, folder: Path) -> None:
+    """The proposers' modules and packages that lie beside the config."""
+    named = (field.proposer for field in schema.fields.values() if isinstance(field.proposer, str))
+    for top in {name.replace(":", ".").partition(".")[0] for name in named if name not in BUILT_IN}:
+        if (home / top).is_dir():
+            shutil.copytree(
+                home / top, folder / top, ignore=shutil.ignore_patterns(".*", "__pycache__")
+            )
+        elif (home / f"{top}.py").is_file():
+            shutil.copyfile(home / f"{top}.py", folder / f"{top}.py")
+
+
+def _copy(home: Path, files: Iterable[Path], folder: Path) -> None:
+    """Copies content, since the hub's cache holds links."""
+    for file in files:
+        copy = folder / file.relative_to(home)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)

@@ -1,0 +1,56 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pcd import Engine
+from pcd.cli import loading
+from pcd.cli.main import main
+
+TICKETS = Path(__file__).parents[2] / "configs" / "tickets"
+
+
+@pytest.fixture
+def pcd(tmp_path, monkeypatch, capsys, tiny_model):
+    """Runs a command beside the example, on a tiny model. Gives its status, output and errors."""
+    monkeypatch.chdir(shutil.copytree(TICKETS, tmp_path / "tickets"))
+    with Path("pcd.toml").open("a") as config:
+        config.write(f'[engine]\nmodel = "{tiny_model}"\nbackend = "torch"\ncalibration = "off"\n')
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+def test_a_fitted_file_named_in_the_config_is_made_used_and_measured(pcd):
+    with Path("pcd.toml").open("a") as config:
+        config.write('[fitted]\npath = "a.fit"\n')
+    status, out, _ = pcd("fit pcd.toml labelled.csv -o a.fit --max-error team=20%")
+    assert status == 0
+    assert all(said in out for said in ("before", "after", "team: at most 20% error", "--sample"))
+
+    _, out, _ = pcd("eval pcd.toml labelled.csv --html report.html")
+    assert json.loads(out)["fields"]["team"]["accuracy"]["value"] > 0.9
+    assert "<svg" in Path("report.html").read_text(encoding="utf-8")
+    with Engine.from_config("pcd.toml") as engine:
+        assert engine.decide("I lost my password")["team"].value == "login"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit pcd.toml labelled.csv -o a.fit --max-error 1%", "at least 230"),
+        ("fit pcd.toml labelled.csv -o a.fit --max-record-error 5", "must be from 0.0001 to 0.5"),
+        ("fit pcd.toml labelled.csv -o a.fit --max-error team=logon=5%", 'did you mean "login"'),
+        ("fit pcd.toml labelled.csv -o a.fit --sample labelled.csv", "not in the sample"),
+        ("fit pcd.toml labelled.csv -o labelled.csv", "one of the inputs"),
+        ("fit pcd.toml labelled.csv -o nowhere/a.fit", "folder is missing"),
+        ("fit pcd.toml typos.csv -o a.fit", 'lines 2, 4: team has the unknown label "biling"'),
+        ("eval pcd.toml typos.csv", 'lines 2, 4: team has the unknown label "biling"'),
+        ("eval pcd.toml labelled.csv --fitted a.fit", "there is no fitted file"),
+    ],
+)
+def test_a_mistake_is_reported_in_one_line_before_a_model_loads(pcd, monkeypatch, line, message):
+    monkeypatch.delattr(loading, "load_engine")
+    Path("typos.csv").write_text("text,team\na,biling\nb,login\nc,biling\n")
+    status, _, errors = pcd(line)
+    assert (status, len(errors.splitlines())) == (1, 1)
+    assert message in errors
