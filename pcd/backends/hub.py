@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pcd.errors import ModelError, first_line, quote
 
-_SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
+SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
 
 
 def locate(name: str, revision: str | None = None) -> Path:
@@ -20,7 +20,7 @@ def locate(name: str, revision: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
 
     def fetch(weights: str, offline: bool = False) -> Path:
-        patterns = [*_SMALL_FILES, weights]
+        patterns = [*SMALL_FILES, weights]
         return Path(
             snapshot_download(
                 name, revision=revision, allow_patterns=patterns, local_files_only=offline
