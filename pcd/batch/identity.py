@@ -10,6 +10,7 @@ import attrs
 from pcd.backends import choose
 from pcd.backends.fingerprint import fingerprint
 from pcd.config import Config
+from pcd.embedder import Embedder
 from pcd.fitting.fitted import Fitted
 
 # These move no answer beyond rounding, and a run that ran out of memory needs to change them.
@@ -44,12 +45,14 @@ def _digest(value: object) -> str:
 
 def _meaning(config: Config) -> object:
     """What decides the answers. Files count by their content, wherever they lie."""
-    backend, model = choose(config.engine)
-    folder = Path(model).expanduser()
     settings = attrs.asdict(config, filter=lambda setting, _: setting.name not in _SPEED_SETTINGS)
-    settings["engine"] |= {
-        "backend": backend,
-        "model": fingerprint(folder) if folder.is_dir() else model,
-    }
+    engine = settings["engine"]
+    engine["backend"], engine["model"] = choose(config.engine)
+    if (model := Path(engine["model"]).expanduser()).is_dir():
+        engine["model"] = fingerprint(model)
+    if Path(engine["embedder"]).expanduser().is_dir():
+        engine["embedder"] = Embedder(engine["embedder"]).fingerprint
+    if (calibration := Path(engine["calibration"])).is_file():
+        engine["calibration"] = file_digest(calibration)
     settings["fitted"] = config.fields.digest if isinstance(config.fields, Fitted) else None
     return [settings, config.fields.fields if config.fields else None]

@@ -38,6 +38,7 @@ def folder(tmp_path_factory, tiny_model):
     folder = tmp_path_factory.mktemp("ray")
     (folder / "fatal_proposer.py").write_text(PROPOSER)
     engine = f'[engine]\nmodel = "{tiny_model}"\nbackend = "torch"\ndtype = "float32"\n'
+    engine += 'calibration = "off"\n'
     (folder / "simple.toml").write_text(engine + CONFIG)
     fatal = '[fields.fatal]\ntype = "enum"\nproposer = "fatal_proposer.Fatal"\n'
     (folder / "config.toml").write_text(engine + CONFIG + fatal)

@@ -144,6 +144,15 @@ def test_a_fitted_file_is_known_by_its_content(source, target, tiny_model, tmp_p
         label_file(scripted(fitted=path), source, target)
 
 
+def test_a_calibration_file_is_known_by_its_content(source, target, tmp_path):
+    path = tmp_path / "calibration.json"
+    path.write_text("first")
+    interrupt(source, target, calibration=path)
+    path.write_text("second")
+    with pytest.raises(PcdError, match="the config or model changed"):
+        label_file(scripted(calibration=path), source, target)
+
+
 def test_another_text_column_is_refused(source, target):
     interrupt(source, target)
     with pytest.raises(PcdError, match="the options changed"):
