@@ -3,6 +3,7 @@
 import platform
 import sys
 from importlib import import_module
+from types import ModuleType
 
 from pcd.backends.base import Backend
 from pcd.backends.hub import locate
@@ -22,15 +23,19 @@ def choose(settings: EngineConfig) -> tuple[str, str]:
     return backend, DEFAULT_MODELS[backend] if settings.model is None else settings.model
 
 
-def load_backend(settings: EngineConfig) -> Backend:
-    kind, name = choose(settings)
-    folder = locate(name, settings.revision)
+def import_backend(kind: str) -> ModuleType:
     try:
-        module = import_module(f"pcd.backends.{kind}.backend")
+        return import_module(f"pcd.backends.{kind}.backend")
     except ImportError as error:
         raise ModelError(
             f'the {kind} backend is not installed ({first_line(error)}); install the "{kind}" extra'
         ) from error
+
+
+def load_backend(settings: EngineConfig) -> Backend:
+    kind, name = choose(settings)
+    folder = locate(name, settings.revision)
+    module = import_backend(kind)
     try:
         backend: Backend = module.load(name, folder, settings)
     except PcdError:

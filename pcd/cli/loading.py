@@ -74,9 +74,9 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     terminal = sys.stderr.isatty()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
-    from huggingface_hub.utils import disable_progress_bars
+    from rich.console import Console
 
-    from pcd.backends import choose
+    from pcd.backends import choose, import_backend
     from pcd.backends.hub import locate
     from pcd.proposers.registry import check_plugins
 
@@ -84,11 +84,16 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     check_plugins(fields)
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
-    name = choose(config.engine)[1]
-    if terminal:  # A spinner would garble the bars of the hub and of calibration.
+    kind, name = choose(config.engine)
+    if terminal:  # The hub and calibration draw bars of their own, which a spinner would garble.
         print(f"Loading {name}", file=sys.stderr)
         locate(name, config.engine.revision)
-    disable_progress_bars()
+        with Console(stderr=True).status(f"Starting {kind}"):
+            import_backend(kind)
+
+    from transformers.utils.logging import disable_progress_bar
+
     from pcd.engine import Engine
 
+    disable_progress_bar()
     return Engine(config)

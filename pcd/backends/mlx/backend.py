@@ -16,6 +16,7 @@ from mlx_lm.utils import load_model
 from pcd.backends import support
 from pcd.backends.base import DeepEnough, ModelInfo, Outputs, Query
 from pcd.backends.mlx.modules import ForestView, SlotCache, candidate_logits, intercept, rotate_at
+from pcd.backends.mlx.threads import clear_when_thread_ends
 from pcd.config import EngineConfig
 from pcd.errors import ModelError
 from pcd.forest import Forest, Planting, pack
@@ -27,6 +28,7 @@ _GROUP_SIZE = 64
 def load(name: str, folder: Path, settings: EngineConfig) -> "MlxBackend":
     if settings.device:
         raise ModelError("engine.device is for the torch backend; MLX chooses its own")
+    clear_when_thread_ends()
     config = json.loads((folder / "config.json").read_bytes())
     window = support.window_of(name, config, settings.window)
     model, _ = load_model(folder, lazy=True, model_config=_rope_settings(config))
