@@ -1,6 +1,7 @@
 """Sentence embeddings from a small ONNX model, the same beside either backend."""
 
 import hashlib
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -131,6 +132,8 @@ class Embedder:
 
 
 def _read_model(folder: Path) -> _Model:
+    # Otherwise ONNX Runtime reports to its makers, and writes a device id in the home folder.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer
 
