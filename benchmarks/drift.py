@@ -65,7 +65,8 @@ def main() -> None:
     parser.add_argument("--scenario", action="append", choices=SCENARIOS)
     args = parser.parse_args()
     scenarios = args.scenario or SCENARIOS
-    config = Config().updated(model=args.model, backend=args.backend)
+    # Each quantization would get a calibration of its own, which moves probabilities too.
+    config = Config().updated(model=args.model, backend=args.backend, calibration="off")
 
     table = Table("setting", "against", "mean move", "largest", "answers changed", "CPU ms a token")
     with Engine(config.updated(dtype="float32")) as engine:
