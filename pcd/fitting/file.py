@@ -15,6 +15,7 @@ from safetensors.numpy import save
 from pcd.drafts import draft_of
 from pcd.errors import SchemaError, first_line
 from pcd.field import Field
+from pcd.fitting.linear import Matrix
 from pcd.fitting.model import FittedModel
 from pcd.fitting.origin import REFIT, FittedError
 from pcd.proposers.registry import BUILT_IN
@@ -93,5 +94,5 @@ def _digest(document: str, arrays: Mapping[str, Any]) -> str:
 
 
 converter.register_structure_hook_func(
-    lambda kind: get_origin(kind) is np.ndarray, lambda array, _: np.asarray(array)
+    lambda kind: get_origin(kind) == get_origin(Matrix), lambda array, _: np.asarray(array)
 )

@@ -13,7 +13,7 @@ from pcd.fitting import file
 from pcd.fitting.guarantee import Promise, promise_all
 from pcd.fitting.model import FittedModel
 from pcd.fitting.origin import FittedError, check_field, check_origin
-from pcd.fitting.settings import Guarantee
+from pcd.fitting.settings import CONFIDENCE, Guarantee
 from pcd.fitting.solver import FittedSolver
 from pcd.plan import SchemaWithSolver
 from pcd.runtime import Runtime
@@ -57,10 +57,10 @@ class Fitted(SchemaWithSolver):
         for name in kept:
             check_field(model.definitions[name], fields[name])
         narrowed = attrs.evolve(model, fields={name: model.fields[name] for name in kept})
-        if not kept or len(kept) == len(model.fields):
+        if len(kept) == len(model.fields):
             return cls(schema, narrowed)
         # The record is now another one, so its floor is found again.
-        asked = (promise.guarantee for promise in model.promises)
+        asked = [promise.guarantee for promise in model.promises] if kept else []
         bare = cls(schema, attrs.evolve(narrowed, promises=()))
         return bare.with_guarantees(each for each in asked if each.record or each.field in kept)
 
@@ -83,7 +83,7 @@ class Fitted(SchemaWithSolver):
         choice: Value = None,
         *,
         record: bool = False,
-        confidence: float = attrs.fields(Guarantee).confidence.default,
+        confidence: float = CONFIDENCE,
     ) -> "Fitted":
         """A copy that abstains just enough to keep the error among its answers under `error`.
 

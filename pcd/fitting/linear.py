@@ -40,6 +40,7 @@ class Linear:
     bias: NDArray[np.float64]
 
     def __call__(self, features: Mapping[str, Matrix]) -> NDArray[np.float64]:
-        return sum(
-            (features[block] @ weights for block, weights in self.weights.items()), self.bias
-        )
+        logits = self.bias
+        for block, weights in self.weights.items():
+            logits = logits + features[block] @ weights
+        return logits

@@ -5,6 +5,8 @@ import attrs
 from pcd.field import Value
 from pcd.structure import Invalid, within
 
+CONFIDENCE = 0.9
+
 
 @attrs.frozen
 class Guarantee:
@@ -18,7 +20,7 @@ class Guarantee:
     field: str | None = None
     choice: Value = None
     record: bool = False
-    confidence: float = attrs.field(default=0.9, validator=within(0.5, 0.9999))
+    confidence: float = attrs.field(default=CONFIDENCE, validator=within(0.5, 0.9999))
     """The chance, over the draw of the labelled rows, that the guarantee is true."""
 
     def __attrs_post_init__(self) -> None:
