@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import attrs
 import pytest
-from pytest_benchmark.fixture import BenchmarkFixture
 
 from benchmarks import results
 from benchmarks.results import Result, Target
@@ -26,7 +25,8 @@ class _OutOfTime(Exception):
 class Recorder:
     """The `record` fixture. A workload's first row is the baseline of its other rows' ratios."""
 
-    benchmark: Callable[[], BenchmarkFixture]
+    benchmark: Callable[[], Any]
+    """Fetches pytest-benchmark's fixture."""
     settings: Settings
     path: Path
 

@@ -57,4 +57,5 @@ def _add_weights(writer: gguf.GGUFWriter, model: Any) -> None:
             # transformers rotates a head's two halves together; llama.cpp rotates neighbours.
             halves = weight.unflatten(0, (-1, 2, config.head_dim // 2))
             weight = halves.transpose(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.numpy())
+        module, _, kind = name.rpartition(".")
+        writer.add_tensor(f"{names[module]}.{kind}", weight.numpy())

@@ -28,14 +28,14 @@ class TorchStock:
     @torch.inference_mode()
     def step(self, cache: Any, tokens: Sequence[int]) -> Logits:
         output = self.model(self._tensor([tokens]), cache=cache, logits_to_keep=1)
-        return output.logits[0, -1].float().cpu().numpy()
+        return _to_numpy(output.logits[0, -1])
 
     @torch.inference_mode()
     def fan_out(self, cache: Any, suffixes: Sequence[Sequence[int]]) -> Logits:
         rows, last = padded(suffixes)
         cache.batch_repeat_interleave(len(rows))
         hidden = self.model.base_model(self._tensor(rows), cache=cache).last_hidden_state
-        return self.model.lm_head(hidden[range(len(rows)), last]).float().cpu().numpy()
+        return _to_numpy(self.model.lm_head(hidden[range(len(rows)), last]))
 
     @torch.inference_mode()
     def generate(
@@ -54,3 +54,8 @@ class TorchStock:
 
     def _tensor(self, rows: Sequence[Sequence[int]]) -> torch.Tensor:
         return torch.tensor(rows, device=self.model.device)
+
+
+def _to_numpy(logits: torch.Tensor) -> Logits:
+    array: Logits = logits.float().cpu().numpy()
+    return array
