@@ -1,12 +1,13 @@
 """Turns probabilities into results: picks each value, or abstains."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from itertools import product
+from typing import Any, Literal
 
 import attrs
 
 from pcd.decision import Answer, FieldResult, OutputConfig
-from pcd.field import Dependencies, Field, as_key
+from pcd.field import Dependencies, Dependency, Field, as_key
 from pcd.schema import StructuredSchema
 
 
@@ -42,13 +43,17 @@ def unmet(
     """Why a field with these dependencies is not asked, if it is not."""
     for need in needs:
         given = results[need.name]
-        values = given.value if isinstance(given.value, list) else [given.value]
-        excluded = need.values is not None and set(map(as_key, values)).isdisjoint(
-            map(as_key, need.values)
-        )
-        if not given.applies or (excluded and not given.abstained):
+        if not given.applies or not (given.abstained or _is_met(need, given.value)):
             return "inapplicable"
     return "unknown" if any(results[need.name].abstained for need in needs) else None
+
+
+def _is_met(need: Dependency, answer: Any) -> bool:
+    if need.values is None:
+        return True
+    pairs = product(answer if isinstance(answer, list) else [answer], need.values)
+    # TOML may spell a choice as a key, and the model may write 3 as 3.0.
+    return any(given == wanted or as_key(given) == as_key(wanted) for given, wanted in pairs)
 
 
 def _conclude(field: Field, answer: Answer, output: OutputConfig) -> FieldResult:

@@ -35,7 +35,7 @@ class Call:
     tool: FieldResult
     """The choice of tool, with every tool's probability."""
     best_arguments: Any
-    """What was written for `tool.best`, even when the call abstains."""
+    """What was written, even when the call abstains. Nothing is written for an unsure tool."""
     stats: Stats
     _function: Callable[..., Any] | None = attrs.field(default=None, repr=False)
 

@@ -145,7 +145,10 @@ class Field:
         """An answer to this field, as a later field's prompt shows it."""
         if self.type == "boolean":
             return "Yes" if value else "No"
-        return next((c.text for c in self.options if c.value == value), as_key(value))
+        if self.type == "multi" and isinstance(value, list):
+            return ", ".join(map(self.spell, value)) or "none"
+        plain = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return next((c.text for c in self.options if c.value == value), plain)
 
     def threshold(self, value: Value) -> float | None:
         """The least probability at which the field may answer `value`, if it sets one."""

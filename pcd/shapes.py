@@ -1,5 +1,6 @@
 """The JSON Schema that a field's value must fit."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -19,6 +20,17 @@ _KEYWORDS = {
     "min_items": "minItems",
     "max_items": "maxItems",
 }
+_WHOLE_FIELD_KEYS = (
+    "extract",
+    "proposer",
+    "depends_on",
+    "min_prob",
+    "fallback",
+    "temperature",
+    "max_tokens",
+)
+# A dollar sign after an odd number of backslashes is only a character.
+_ANCHOR = re.compile(r"\A\^|(?<!\\)(\\\\)*\$\Z")
 
 
 @attrs.frozen
@@ -42,8 +54,7 @@ def shape_of(field: Field, depth: int = 0) -> Shape:
     limits = {word: getattr(field, key) for key, word in _KEYWORDS.items()}
     shape = {"type": field.type, **{word: n for word, n in limits.items() if n is not None}}
     if pattern := field.pattern:
-        is_anchored = pattern.startswith("^") or pattern.endswith("$")
-        shape["pattern"] = pattern if is_anchored else f"^(?:{pattern})$"
+        shape["pattern"] = pattern if _ANCHOR.search(pattern) else f"^(?:{pattern})$"
     if field.type == "multi":
         items = {"enum": [choice.value for choice in field.options]}
         return shape | {"type": "array", "items": items, "uniqueItems": True}
@@ -64,9 +75,11 @@ def _member(name: str, spec: object, depth: int) -> tuple[Shape, bool]:
             "properties": {key: shape for key, (shape, _) in members.items()},
             "required": [key for key, (_, required) in members.items() if required],
             "additionalProperties": False,
+            "description": table.description,
         }, True
     field = read_field(name, {"type": spec} if isinstance(spec, str) else spec)
-    for key in ("extract", "proposer", "depends_on", "min_prob", "fallback", "temperature"):
-        if getattr(field, key):
+    for key in _WHOLE_FIELD_KEYS:
+        if getattr(field, key) != getattr(attrs.fields(Field), key).default:
             raise SchemaError(f"fields.{name}.{key}: is not supported inside an array")
-    return shape_of(field, depth) | {"description": field.description}, field.required
+    about = {"description": field.description} if field.description else {}
+    return shape_of(field, depth) | about, field.required

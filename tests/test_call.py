@@ -3,6 +3,7 @@ import datetime
 import json
 
 import jsonschema
+import pydantic
 import pytest
 
 from pcd import PcdError, Toolbox
@@ -62,9 +63,16 @@ def test_arguments_are_valid_whatever_the_model(tiny_engine):
     assert call.stats.forward_passes >= 1
 
 
-def test_a_lone_tool_with_no_parameters_needs_no_model(tiny_engine):
-    call = tiny_engine.call("ping", [{"name": "ping"}])
-    assert (call.name, call.arguments, call.confidence) == ("ping", {}, 1.0)
+class Ping(pydantic.BaseModel):
+    pass
+
+
+@pytest.mark.parametrize(
+    "tool", [{"name": "Ping"}, {"name": "Ping", "parameters": {"required": []}}, Ping]
+)
+def test_a_lone_tool_with_no_parameters_needs_no_model(tiny_engine, tool):
+    call = tiny_engine.call("ping", [tool])
+    assert (call.name, call.arguments, call.confidence) == ("Ping", {}, 1.0)
 
 
 def test_a_function_runs_with_the_types_that_it_declares():
@@ -106,6 +114,7 @@ def test_arguments_that_are_cut_off_make_no_call(tiny_engine):
         ([WEATHER, WEATHER], {}, '"weather" appears twice'),
         ([{"description": "x"}], {}, r"tools\[0\]: needs a name"),
         ([{"name": "f", "parameters": {"if": {}}}], {}, 'tools.f: the keyword "if"'),
+        ([{"name": "f", "params": CITY}], {}, 'did you mean "parameters"'),
         ([WEATHER], {"alow_none": True}, 'did you mean "allow_none"'),
     ],
 )

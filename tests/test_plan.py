@@ -90,3 +90,17 @@ def test_an_object_nests_its_members():
     schema = {"ticket": {"type": "object", "fields": {"kind": KIND, "flag": FLAG}}}
     decision = ScriptedEngine({"ticket.kind": "bug", "ticket.flag": True}).decide("text", schema)
     assert decision.values == {"ticket": {"kind": "bug", "flag": True}}
+
+
+def test_a_dependency_on_a_number_holds_however_it_is_written():
+    schema = {"size": {"type": "number"}, "big": {"type": "boolean", "depends_on": {"size": 3}}}
+    assert ScriptedEngine({"size": 3.0, "big": True}).decide("text", schema)["big"].applies
+
+
+def test_a_later_field_sees_lists_in_plain_letters_and_choices_by_their_labels():
+    choices = [{"value": "id7", "label": "退款"}, "late"]
+    schema = StructuredSchema(
+        {"tags": {"type": "multi", "choices": choices}, "names": {"type": "array"}}
+    )
+    assert schema.fields["tags"].spell(["id7", "late"]) == "退款, late"
+    assert schema.fields["names"].spell(["Zoë"]) == '["Zoë"]'

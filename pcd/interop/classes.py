@@ -1,13 +1,13 @@
 """Python classes and signatures as JSON Schema, and JSON as instances of them."""
 
 import dataclasses
-import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence, Set
 from datetime import date, datetime, time
 from enum import Enum
+from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 from uuid import UUID
 
 import attrs
@@ -15,6 +15,7 @@ from cattrs.preconf.json import make_converter
 
 from pcd.errors import PcdError, SchemaError, first_line
 from pcd.interop.json_schema import MAX_DEPTH, Shape, normalise
+from pcd.interop.signatures import declared_fields, is_typed_dict, read_signature
 
 _SCALARS: Mapping[Any, Shape] = {
     Any: {},
@@ -26,13 +27,17 @@ _SCALARS: Mapping[Any, Shape] = {
     date: {"type": "string", "format": "date"},
     datetime: {"type": "string", "format": "date-time"},
     time: {"type": "string", "format": "time"},
+    Path: {"type": "string", "format": "path"},
     UUID: {"type": "string", "format": "uuid"},
 }
 
 
 def is_record(kind: object) -> bool:
     return isinstance(kind, type) and (
-        _is_pydantic(kind) or dataclasses.is_dataclass(kind) or attrs.has(kind)
+        _is_pydantic(kind)
+        or dataclasses.is_dataclass(kind)
+        or attrs.has(kind)
+        or is_typed_dict(kind)
     )
 
 
@@ -47,8 +52,10 @@ def schema_of(kind: Any, where: str, depth: int = 0) -> Shape:
     if origin is Annotated:
         for note in members[1:]:
             if not isinstance(note, str):
-                raise SchemaError(f"{where}: {note!r} is supported only in a Pydantic model")
+                raise _unread(note, where)
         return inner(members[0]) | {"description": " ".join(members[1:])}
+    if isinstance(kind, NewType):
+        return inner(kind.__supertype__)
     if origin is Literal:
         return {"enum": [m.value if isinstance(m, Enum) else m for m in members]}
     if origin in (Union, UnionType):
@@ -64,23 +71,33 @@ def schema_of(kind: Any, where: str, depth: int = 0) -> Shape:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return {"enum": [member.value for member in kind]}
     if _is_pydantic(kind):
-        return normalise(kind.model_json_schema(), where)
+        try:
+            schema = kind.model_json_schema()
+        except Exception as error:
+            raise SchemaError(f"{where}: {first_line(error)}") from error
+        return normalise(schema, where)
     if is_record(kind):
         return parameters_of(kind, where, depth + 1)
-    if kind in _SCALARS:
+    if isinstance(kind, type) and kind in _SCALARS:
         return dict(_SCALARS[kind])
     raise SchemaError(f"{where}: the type {getattr(kind, '__name__', kind)} is not supported")
 
 
 def parameters_of(function: Callable[..., Any], where: str, depth: int = 0) -> Shape:
     """The schema of the arguments of a function, or of a class's constructor."""
-    notes = _field_notes(function)
+    fields = declared_fields(function)
     properties, required = {}, []
-    for name, (parameter, kind) in _signature(function, where).items():
-        properties[name] = schema_of(kind, f"{where}.{name}", depth) | notes.get(name, {})
+    for name, parameter in read_signature(function, where).items():
+        place, field = f"{where}.{name}", fields.get(name)
+        if type(default := (field or parameter).default).__module__ == "pydantic.fields":
+            raise _unread(default, place)
+        properties[name] = schema_of(parameter.annotation, place, depth)
+        if field and "description" in field.metadata:
+            properties[name]["description"] = field.metadata["description"]
         if parameter.default is parameter.empty:
             required.append(name)
-    return {"type": "object", "properties": properties, "required": required}
+    closed = {"required": required, "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
 
 
 def instance_of(kind: Any, data: Any) -> Any:
@@ -95,38 +112,15 @@ def instance_of(kind: Any, data: Any) -> Any:
 
 def apply(function: Callable[..., Any], data: Mapping[str, Any]) -> Any:
     """Calls `function` with JSON arguments, turned into the types that it declares."""
-    signature = _signature(function, "arguments")
-    values = {name: instance_of(signature[name][1], value) for name, value in data.items()}
-    positional = [p for p, _ in signature.values() if p.kind is p.POSITIONAL_ONLY]
+    signature = read_signature(function, "arguments")
+    values = {name: instance_of(signature[name].annotation, value) for name, value in data.items()}
+    positional = [p for p in signature.values() if p.kind is p.POSITIONAL_ONLY]
     leading = [values.pop(p.name, p.default) for p in positional]
     return function(*leading, **values)
 
 
-def _signature(function: Any, where: str) -> dict[str, tuple[inspect.Parameter, Any]]:
-    try:
-        parameters = inspect.signature(function, eval_str=not is_record(function)).parameters
-        hints = get_type_hints(function, include_extras=True) if is_record(function) else {}
-    except (NameError, TypeError, ValueError) as error:
-        raise SchemaError(f"{where}: cannot read its annotations: {first_line(error)}") from error
-    return {
-        name: (p, hints.get(name, Any if p.annotation is p.empty else p.annotation))
-        for name, p in parameters.items()
-        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    }
-
-
-def _field_notes(kind: Any) -> dict[str, Shape]:
-    """A field's `metadata={"description": ...}`."""
-    fields: Any = ()
-    if dataclasses.is_dataclass(kind):
-        fields = dataclasses.fields(kind)
-    elif isinstance(kind, type) and attrs.has(kind):
-        fields = attrs.fields(kind)
-    return {
-        f.name: {"description": f.metadata["description"]}
-        for f in fields
-        if "description" in f.metadata
-    }
+def _unread(note: object, where: str) -> SchemaError:
+    return SchemaError(f"{where}: {note!r} is supported only in a Pydantic model")
 
 
 def _is_pydantic(kind: object) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pcd.errors import SchemaError, quote
+from pcd.field import as_key
 from pcd.interop.json_schema import Shape, normalise
 
 _NOTES = {"title", "description", "default"}
@@ -23,13 +24,13 @@ def is_json_schema(source: Mapping[str, Any]) -> bool:
     properties = source.get("properties")
     if isinstance(properties, Mapping) and not isinstance(properties.get("type"), str):
         return True
-    return source.get("type") == "object" or any(
-        isinstance(source.get(key), str) for key in ("$schema", "$ref")
-    )
+    return any(isinstance(source.get(key), str) for key in ("type", "$schema", "$ref"))
 
 
 def fields_of(schema: Mapping[str, Any]) -> dict[str, Any]:
     shape = normalise(schema, "schema")
+    if shape.get("type", "object") != "object":
+        raise SchemaError('schema: must be of type "object"; put any other value in a property')
     for key in sorted(shape.keys() - _OBJECT_KEYS):
         raise SchemaError(f"schema: the keyword {quote(key)} is not supported at the top")
     tables: dict[str, Any] = {}
@@ -82,10 +83,16 @@ def _table(shape: Shape, required: bool) -> dict[str, Any]:
 
 
 def _choices(shape: Shape) -> list[dict[str, Any]]:
-    """Every value that fits, or nothing if they cannot be listed."""
+    """Every value that fits, or nothing if they cannot be listed and told apart."""
+    choices = _listed(shape)
+    values = [choice["value"] for choice in choices]
+    return choices if len(set(values)) == len(set(map(as_key, values))) == len(values) else []
+
+
+def _listed(shape: Shape) -> list[dict[str, Any]]:
     keys = shape.keys() - _NOTES
     if keys in ({"anyOf"}, {"oneOf"}):
-        options = [_choices(option) for option in shape[keys.pop()]]
+        options = [_listed(option) for option in shape[keys.pop()]]
         return [choice for option in options for choice in option] if all(options) else []
     kinds = (
         [shape["type"]] if isinstance(shape.get("type"), str) else shape.get("type", _PYTHON_TYPES)
@@ -117,6 +124,7 @@ def _without_null(shape: Shape) -> Shape:
     options = [option for option in shape.get("anyOf", ()) if option.get("type") != "null"]
     if options and shape.keys() - _NOTES == {"anyOf"} and len(options) < len(shape["anyOf"]):
         return options[0] if len(options) == 1 else {"anyOf": options}
-    if isinstance(kinds := shape.get("type"), list) and "null" in kinds and "enum" not in shape:
+    may_forbid_null = shape.keys() & {"enum", "const", "anyOf", "oneOf"}
+    if isinstance(kinds := shape.get("type"), list) and "null" in kinds and not may_forbid_null:
         return {**shape, "type": [kind for kind in kinds if kind != "null"]}
     return shape

@@ -1,5 +1,6 @@
 """Checks a JSON Schema, and rewrites it in one plain form with no references."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -59,7 +60,8 @@ class Reader:
         self._root = schema
         return self._read(schema, where, 0)
 
-    def _read(self, schema: object, where: str, depth: int) -> Shape:
+    def _read(self, schema: object, where: str, depth: int, partial: bool = False) -> Shape:
+        """A `partial` schema lists only some of its object's properties."""
         self._size += _own_size(schema)
         if depth > MAX_DEPTH:
             raise SchemaError(
@@ -72,23 +74,21 @@ class Reader:
         if not isinstance(schema, Mapping):
             raise SchemaError(f"{where}: expected a JSON Schema, got {quote(schema)}")
         if "$ref" in schema or "allOf" in schema:
-            return self._read(self._inline(schema, where), where, depth + 1)
+            return self._read(self._inline(schema, where), where, depth + 1, partial)
         shape = _keywords(schema, where)
         if "properties" in shape:
             shape["properties"] = {
                 name: self._read(inner, f"{where}.{name}", depth + 1)
                 for name, inner in shape["properties"].items()
             }
-            # Other keys are allowed, but a model that may invent them does.
-            if shape.get("additionalProperties", True) is True:
-                shape["additionalProperties"] = False
-                for name in shape.get("required", ()):
-                    shape["properties"].setdefault(name, {})
         for key in ("items", "additionalProperties"):
             if isinstance(shape.get(key), Mapping):
                 shape[key] = self._read(shape[key], f"{where}.{key}", depth + 1)
         for key in shape.keys() & {"anyOf", "oneOf", "prefixItems"}:
-            shape[key] = [self._read(inner, f"{where}.{key}", depth + 1) for inner in shape[key]]
+            shared = key != "prefixItems" and (partial or "properties" in shape)
+            shape[key] = [self._read(s, f"{where}.{key}", depth + 1, shared) for s in shape[key]]
+        if shape.get("properties"):
+            _settle_keys(shape, partial, where)
         if shape.pop("nullable", False):
             notes: Shape = {key: shape.pop(key) for key in ("title", "description") if key in shape}
             return {**notes, "anyOf": [shape, {"type": "null"}]}
@@ -129,6 +129,20 @@ def normalise(schema: object, where: str) -> Shape:
     return Reader().normalise(schema, where)
 
 
+def _settle_keys(shape: Shape, partial: bool, where: str) -> None:
+    """Lists every required key of an object, and forbids those that nothing describes."""
+    others = shape.get("additionalProperties", True)
+    for name in shape.get("required", ()):
+        if name not in shape["properties"]:
+            if others is False:
+                raise SchemaError(f'{where}: {quote(name)} is "required" but is no property')
+            shape["properties"][name] = {} if others is True else others
+    options = [*shape.get("anyOf", ()), *shape.get("oneOf", ())]
+    # Other keys are allowed, but a model that may invent them does.
+    if others is True and not partial and not any("properties" in inner for inner in options):
+        shape["additionalProperties"] = False
+
+
 def _own_size(schema: object) -> int:
     members = schema.items() if isinstance(schema, Mapping) else ()
     shown = [
@@ -141,10 +155,13 @@ def _own_size(schema: object) -> int:
 
 def _keywords(schema: Mapping[str, Any], where: str) -> Shape:
     shape = {k: v for k, v in schema.items() if k not in _NOTES and not str(k).startswith("x-")}
+    # Zod and Pydantic say this of a dictionary, though no key in JSON is anything else.
+    if shape.get("propertyNames") == {"type": "string"}:
+        del shape["propertyNames"]
     for key, value in shape.items():
         if key not in _KEYWORDS:
             raise SchemaError(f"{where}: the keyword {quote(key)} is not supported")
-        if not isinstance(value, _KEYWORDS[key]):
+        if not _is_valid(key, value):
             raise SchemaError(f"{where}: {quote(key)} cannot be {quote(value)}")
     kinds = shape.get("type", [])
     for kind in [kinds] if isinstance(kinds, str) else kinds:
@@ -155,3 +172,15 @@ def _keywords(schema: Mapping[str, Any], where: str) -> Shape:
     ):
         raise SchemaError(f'{where}: "required" and "properties" must hold names')
     return shape
+
+
+def _is_valid(key: str, value: Any) -> bool:
+    kind = _KEYWORDS[key]
+    if kind is int:
+        return type(value) is int and value >= 0
+    if kind is _NUMBER or key in ("enum", "const"):
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            return False
+    return isinstance(value, kind)

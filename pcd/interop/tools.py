@@ -7,12 +7,13 @@ from typing import Any
 
 import attrs
 
-from pcd.errors import SchemaError, quote
+from pcd.errors import SchemaError, quote, suggest
 from pcd.interop.classes import is_record, parameters_of, schema_of
 from pcd.interop.json_schema import Reader, Shape
 from pcd.schema import StructuredSchema, memoized
 
 _PARAMETER_KEYS = ("parameters", "inputSchema", "input_schema")
+_SCHEMA_KEYS = (*_PARAMETER_KEYS, "outputSchema", "output_schema")
 
 
 @attrs.frozen(eq=False)
@@ -81,7 +82,9 @@ def _read(source: Any, where: str, reader: Reader) -> Tool:
         name = getattr(inner, "__name__", type(inner).__name__)
         describe = schema_of if is_record(source) else parameters_of
         shape = reader.normalise(describe(source, f"tools.{name}"), f"tools.{name}")
-        return Tool(name, inspect.getdoc(inner) or "", shape, source)
+        # A class would inherit the manual of its base, such as Pydantic's.
+        about = inner.__doc__ if isinstance(inner, type) else inspect.getdoc(inner)
+        return Tool(name, inspect.cleandoc(about or ""), _arguments(shape, name), source)
     if callable(getattr(source, "model_dump", None)):  # The MCP client's own objects.
         source = source.model_dump(exclude_none=True)
     if isinstance(source, Mapping):
@@ -91,10 +94,17 @@ def _read(source: Any, where: str, reader: Reader) -> Tool:
     name, description = source.get("name"), source.get("description") or ""
     if not (isinstance(name, str) and name.strip() and isinstance(description, str)):
         raise SchemaError(f"{where}: needs a name, and a description that is text")
+    for key, value in source.items():
+        if isinstance(value, Mapping) and "properties" in value and key not in _SCHEMA_KEYS:
+            raise SchemaError(f"tools.{name}: unknown key {quote(key)}{suggest(key, _SCHEMA_KEYS)}")
     given: object = next((source[key] for key in _PARAMETER_KEYS if source.get(key)), {})
-    shape = reader.normalise(given, f"tools.{name}")
+    return Tool(name, description, _arguments(reader.normalise(given, f"tools.{name}"), name))
+
+
+def _arguments(shape: Shape, name: str) -> Shape:
     if shape.setdefault("type", "object") != "object":
         raise SchemaError(f'tools.{name}: its parameters must be of type "object"')
-    if shape.keys() <= {"type", "title", "description"}:
-        shape |= {"properties": {}, "additionalProperties": False}
-    return Tool(name, description, shape)
+    # A tool that says nothing of its arguments takes none.
+    if not any(shape[key] for key in shape.keys() - {"type", "title", "description"}):
+        return shape | {"properties": {}, "additionalProperties": False}
+    return shape

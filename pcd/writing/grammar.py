@@ -19,6 +19,8 @@ _JSON_STYLE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexib
 _LIMITS = LLParserLimits(initial_lexer_fuel=20_000_000, max_grammar_size=5_000_000)
 # A span starts and ends between words. Scripts without spaces are cut between characters.
 _SPAN_UNIT = re.compile(r"\d+|[^\W\d_\u0e00-\u109f\u2e80-\ud7ff]+|.", re.DOTALL)
+# An escape, a class of characters, or one character.
+_PATTERN_UNIT = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
 def json_grammar(shape: Mapping[str, Any], optional: bool = False, end: str = "\n") -> str:
@@ -43,9 +45,22 @@ def span_grammar(text: str, shape: Mapping[str, Any], optional: bool) -> str:
 
 def _whole_match(pattern: str) -> str:
     """A JSON Schema pattern, which searches, as a terminal, which matches whole."""
-    body = re.sub(r"\\.|/", lambda found: found[0].replace("/", "\\/")[-2:], pattern)
-    start, end = ("" if anchored else "(?s:.*)" for anchored in (body[0] == "^", body[-1] == "$"))
-    return f"{start}(?:{body.removeprefix('^').removesuffix('$')}){end}"
+    pattern = re.sub(r"\\.|/", lambda found: found[0].replace("/", "\\/")[-2:], pattern)
+    branches: list[list[str]] = [[]]
+    depth = 0
+    for unit in _PATTERN_UNIT.findall(pattern.replace("\n", "\\n")):
+        depth += (unit == "(") - (unit == ")")
+        if unit == "|" and not depth:
+            branches.append([])
+        else:
+            branches[-1].append(unit)
+    return "|".join(map(_whole_branch, branches))
+
+
+def _whole_branch(units: list[str]) -> str:
+    """Each branch of a pattern has anchors of its own."""
+    units = units[1:] if units[:1] == ["^"] else ["(?s:.*)", *units]
+    return "".join(units[:-1] if units[-1:] == ["$"] else [*units, "(?s:.*)"])
 
 
 def check_grammar(grammar: str, where: str) -> None:

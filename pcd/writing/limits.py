@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,18 +10,33 @@ Shape = Mapping[str, Any]
 
 # Room for one more token, whichever the model wants.
 _OVERRUN = 32
+# A grammar rounds a larger bound, or refuses it.
+_EXACT = 2**53
+_BOUNDS = {
+    "minimum": operator.ge,
+    "maximum": operator.le,
+    "exclusiveMinimum": operator.gt,
+    "exclusiveMaximum": operator.lt,
+}
+# These say what a string is for. Any string fits them.
+_PURPOSES = ("password", "path", "file-path", "directory-path")
+_LISTS = ("prefixItems", "anyOf", "oneOf")
+_TYPES = {str: "string", list: "array", dict: "object", int: "integer", float: "number"}
 
 
 def loosen(shape: Shape) -> dict[str, Any]:
     """The shape to write under.
 
-    A free string may run past its limit. A grammar would close it silently, and only the
+    A string may run past its limit. A grammar would close it silently, and only the
     overrun shows that the model had more to say.
     """
-    loose = dict(shape)
-    # Repeats can be dropped afterwards, unless that might leave too few items. The keyword
-    # then stays, and the grammar refuses it by name.
-    if not shape.get("uniqueItems") or shape.get("minItems", 0) <= 1:
+    loose = {k: v for k, v in shape.items() if k not in _BOUNDS or abs(v) <= _EXACT}
+    if shape.get("format") in _PURPOSES:
+        del loose["format"]
+    # Repeats can be dropped afterwards, unless that might leave too few items or move one that
+    # has a place. The keyword then stays, and the grammar refuses it by name.
+    is_plain = shape.get("minItems", 0) <= 1 and not shape.keys() & set(_LISTS)
+    if is_plain or not shape.get("uniqueItems"):
         loose.pop("uniqueItems", None)
     if _is_free_text(shape):
         loose["maxLength"] += _OVERRUN
@@ -29,7 +45,7 @@ def loosen(shape: Shape) -> dict[str, Any]:
     for key in ("items", "additionalProperties"):
         if isinstance(shape.get(key), Mapping):
             loose[key] = loosen(shape[key])
-    for key in ("prefixItems", "anyOf") if _sole_option(shape) else ("prefixItems",):
+    for key in _LISTS if _by_type(shape) else ("prefixItems",):
         if key in shape:
             loose[key] = [loosen(inner) for inner in shape[key]]
     return loose
@@ -37,11 +53,20 @@ def loosen(shape: Shape) -> dict[str, Any]:
 
 def tighten(value: Any, shape: Shape) -> tuple[Any, bool]:
     """Makes a value written under `loosen(shape)` fit `shape`. Also says whether it is whole."""
-    shape = _sole_option(shape) or shape
+    whole = True
+    if option := _by_type(shape).get(_TYPES.get(type(value))):
+        value, whole = tighten(value, option)
+    value, fits = _fit(value, shape)
+    return value, whole and fits
+
+
+def _fit(value: Any, shape: Shape) -> tuple[Any, bool]:
     if isinstance(value, str) and _is_free_text(shape):
         return value[: shape["maxLength"]], len(value) <= shape["maxLength"]
-    if isinstance(value, float):
-        return (value, True) if math.isfinite(value) else (None, False)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None, False
+    if type(value) in (int, float):
+        return value, all(test(value, shape[key]) for key, test in _BOUNDS.items() if key in shape)
     if isinstance(value, dict):
         shapes = shape.get("properties", {})
         others = _or_anything(shape.get("additionalProperties"))
@@ -53,19 +78,22 @@ def tighten(value: Any, shape: Shape) -> tuple[Any, bool]:
         values = [item for item, _ in items]
         if shape.get("uniqueItems"):
             values = list({json.dumps(item, sort_keys=True): item for item in values}.values())
-        return values, all(ok for _, ok in items)
+        return values, all(ok for _, ok in items) and len(values) >= shape.get("minItems", 0)
     return value, True
 
 
 def _is_free_text(shape: Shape) -> bool:
-    fixed = shape.keys() & {"pattern", "format", "enum", "const"}
+    fixed = shape.keys() & {"enum", "const"}
     return "maxLength" in shape and not fixed and shape.get("minLength") != shape["maxLength"]
 
 
-def _sole_option(shape: Shape) -> Shape | None:
-    """What a shape that is "this or null" has besides null."""
-    options = [option for option in shape.get("anyOf", ()) if option.get("type") != "null"]
-    return options[0] if len(options) == 1 else None
+def _by_type(shape: Shape) -> dict[str | None, Shape]:
+    """The options of a union, if a value's type alone tells which of them it was written under."""
+    options = [*shape.get("anyOf", ()), *shape.get("oneOf", ())]
+    typed = {option["type"]: option for option in options if isinstance(option.get("type"), str)}
+    if len(typed) < len(options) or {"integer", "number"} <= typed.keys():
+        return {}
+    return {"integer": typed.get("number", {}), **typed} if typed else {}
 
 
 def _or_anything(shape: object) -> Shape:

@@ -22,34 +22,35 @@ class OpenField:
         self._prompt = writer.prompt
         self._temperature = field.temperature or runtime.config.engine.temperature
         self._shape = shape_of(field)
-        self._grammar = json_grammar(loosen(self._shape), optional=not field.required)
-        check_grammar(self._grammar, f"fields.{field.name}")
+        self._loose = loosen(self._shape)
+        check_grammar(self._grammar("any text"), f"fields.{field.name}")
         self._tail = self._prompt.opener + self._prompt.tokenizer.encode(_tail(field, self._shape))
 
     def solve(self, task: Task) -> Job[dict[str, Answer]]:
-        field, grammar = self._field, self._grammar
-        if field.extract:
-            grammar = span_grammar(
-                task.context.text, loosen(self._shape), optional=not field.required
-            )
-        cursor = self._writer.vocabulary.start(grammar)
+        field = self._field
+        cursor = self._writer.vocabulary.start(self._grammar(task.context.text))
         prompt = self._prompt.stem(task.tokens) + self._tail
         text = yield from self._writer.write(
             task, prompt, cursor, field.max_tokens, self._temperature, field.name
         )
+        return {field.name: Answer({}, written=self._read(text, task.context.text))}
+
+    def _grammar(self, context: str) -> str:
+        if self._field.extract:
+            return span_grammar(context, self._loose, optional=not self._field.required)
+        return json_grammar(self._loose, optional=not self._field.required)
+
+    def _read(self, text: Text, context: str) -> Written | None:
         if text.whole and text.text.strip() == "null":
-            return {field.name: Answer({}, written=Written(None, text.prob))}
-        if not field.extract:
-            return {field.name: Answer({}, written=read_json(text, self._shape))}
-        if not (span := text.text[2:].removesuffix('"\n')):  # No span fits the field's limits.
-            return {field.name: Answer({})}
+            return Written(None, text.prob)
+        if not self._field.extract:
+            return read_json(text, self._shape)
+        span = text.text.partition('"')[2].removesuffix('"\n')
+        if text.stuck and not span:  # No span fits the field's limits.
+            return None
         span, whole = tighten(span, self._shape)
-        offsets = _find(span, task.context.text)
-        return {
-            field.name: Answer(
-                {}, written=Written(span, text.prob, not (whole and text.whole), offsets)
-            )
-        }
+        offsets = _find(span, context) if span else None
+        return Written(span, text.prob, not (whole and text.whole), offsets)
 
 
 def read_json(text: Text, shape: Shape) -> Written:

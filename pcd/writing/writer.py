@@ -28,6 +28,8 @@ class Text:
     prob: float
     """The product of the probabilities of its tokens, each among those allowed."""
     whole: bool
+    stuck: bool
+    """It ended because the grammar allowed no token, and not at a limit."""
 
 
 @attrs.define
@@ -96,7 +98,7 @@ class Writer:
         task.tally.tokens_written += len(output)
         if kind is SuffixProposer and cursor.done:
             self.outputs.add(task.namespace, prompt[-_CUE_TOKENS:] + output)
-        return Text(self.vocabulary.text(output), math.exp(logprob), cursor.done)
+        return Text(self.vocabulary.text(output), math.exp(logprob), cursor.done, stuck)
 
     def _alias(self, output: Tokens) -> Tokens:
         """A value opens with a quote where the context has a space, which changes its tokens."""

@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import enum
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import attrs
@@ -123,6 +124,33 @@ def test_a_decision_validates_under_the_json_schema_that_it_was_given(tiny_engin
     jsonschema.validate(decision.values, schema)
 
 
+@pytest.mark.parametrize(
+    "member",
+    [
+        {"enum": [0, False, "0"]},
+        {"anyOf": [{"enum": ["a", "b"]}, {"enum": ["b"]}]},
+        {"type": ["string", "null"], "const": "a", "minLength": 1},
+        {"type": "string", "format": "path", "pattern": "^/[a-z]$"},
+        {"type": "object", "propertyNames": {"type": "string"}, "maxProperties": 0},
+        {
+            "properties": {"a": {"const": 1}},
+            "required": ["b"],
+            "additionalProperties": {"const": 2},
+        },
+        {
+            "type": "object",
+            "properties": {"kind": {"enum": [1, 2]}, "on": {"type": "boolean"}},
+            "required": ["kind", "on"],
+            "maxProperties": 2,
+            "anyOf": [{"properties": {"kind": {"const": 2}}}],
+        },
+    ],
+)
+def test_an_awkward_property_gets_a_valid_value(tiny_engine, member):
+    schema = {"type": "object", "properties": {"x": member}, "required": ["x"]}
+    jsonschema.validate(tiny_engine.decide("text", schema).values, schema)
+
+
 def test_our_own_form_may_have_fields_named_type_and_properties():
     flag = {"type": "boolean"}
     assert list(StructuredSchema({"type": flag, "properties": flag}).fields) == [
@@ -141,6 +169,9 @@ def test_our_own_form_may_have_fields_named_type_and_properties():
         ({"$ref": "#/$defs/missing"}, "leads nowhere"),
         ({"$ref": "#"}, 'recursive "\\$ref"'),
         ({"type": "str"}, 'did you mean "string"'),
+        ({"maxLength": -1}, '"maxLength" cannot be -1'),
+        ({"const": b"raw"}, '"const" cannot be a bytes'),
+        ({"properties": {"a": {}}, "required": ["b"], "additionalProperties": False}, '"b" is'),
         ({"maxLength": "5"}, '"maxLength" cannot be "5"'),
     ],
 )
@@ -162,6 +193,8 @@ def test_references_cannot_multiply_a_schema_without_bound():
         (dataclasses.make_dataclass("Blob", [("data", bytes)]), "Blob.data: the type bytes"),
         (Chain, "contains itself"),
         (int, "a schema is"),
+        (pydantic.RootModel[list[int]], 'must be of type "object"'),
+        (pydantic.create_model("Hook", run=(Callable, ...)), "Hook: Cannot generate"),
     ],
 )
 def test_an_unsupported_class_is_refused(kind, message):

@@ -98,7 +98,9 @@ def test_a_real_model_reads_out_values_with_their_probabilities(engine):
     assert LETTER[slice(*decision["order"].span)] == "INV-20931"
 
 
-@pytest.mark.parametrize("limit", [{"max_length": 7}, {"max_tokens": 2}])
+@pytest.mark.parametrize(
+    "limit", [{"max_length": 7}, {"max_length": 7, "pattern": "[A-Za-z ]+"}, {"max_tokens": 2}]
+)
 def test_a_value_that_a_limit_cuts_off_is_reported_and_not_returned(engine, limit):
     decision = engine.decide(LETTER, {"name": NAME | limit})
     result = decision["name"]
@@ -132,6 +134,31 @@ def test_extraction_abstains_or_gives_null_when_no_span_fits(tiny_engine, text):
     assert (decision["must"].abstained, decision["may"].abstained) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"^x|f$", "ab cdef", {"cdef", "ab cdef"}),
+        (r"^\d+\$", "pay 5$", {"5$"}),
+        (r"\d+\$", "pay 5$", {"5$"}),
+        (r"^a[|]b$|^c/x$", "a|b c/d", {"a|b"}),
+    ],
+)
+def test_each_branch_of_a_pattern_has_its_own_anchors(tiny_engine, pattern, text, expected):
+    field = {"type": "string", "extract": True, "pattern": pattern}
+    assert tiny_engine.decide(text, {"part": field})["part"].value in expected
+
+
+def test_a_span_that_is_cut_off_before_it_starts_is_reported(tiny_engine):
+    field = {"type": "string", "extract": True, "max_tokens": 1}
+    assert tiny_engine.decide("a b", {"part": field})["part"].truncated
+
+
+def test_the_bounds_of_a_64_bit_integer_are_accepted(engine):
+    shape = {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}
+    field = {"type": "json", "schema": shape, "description": "How many lamps?"}
+    assert isinstance(engine.decide(LETTER, {"lamps": field})["lamps"].value, int)
+
+
 def test_extraction_copes_with_a_long_context(tiny_model):
     text = " ".join(f"w{i % 97} and" for i in range(1500)) + " see a/b-77."
     field = {"type": "string", "extract": True, "pattern": r"[a-z]/[a-z]-\d+"}
@@ -143,6 +170,8 @@ def test_extraction_copes_with_a_long_context(tiny_model):
     [
         ({"type": "string", "pattern": "(a"}, "unclosed group"),
         ({"type": "string", "pattern": "(a", "extract": True}, "unclosed group"),
+        ({"type": "string", "pattern": "(^a)$", "extract": True}, "not supported"),
+        ({"type": "array", "items": {"type": "string", "max_tokens": 3}}, "inside an array"),
         ({"type": "string", "format": "colour"}, "colour"),
         ({"type": "integer", "minimum": 5, "maximum": 1}, "minimum: is more than maximum"),
         ({"type": "integer", "minimum": 0.2, "maximum": 0.8}, "nsatisfiable"),
