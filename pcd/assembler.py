@@ -62,8 +62,9 @@ def _conclude(field: Field, answer: Answer, output: OutputConfig) -> FieldResult
         best, prob = written.value, written.prob
     else:
         prob = max(probs.values(), default=0.0)
+        tied = [value for value, p in probs.items() if p == prob]
         # A tie goes by spelling, not by the schema's order.
-        best = min((value for value, p in probs.items() if p == prob), key=as_key, default=None)
+        best = tied[0] if len(tied) == 1 else min(tied, key=as_key, default=None)
     least = field.threshold(best)
     truncated = bool(written and written.truncated)
     unsure = prob < (output.min_prob if least is None else least)

@@ -152,9 +152,9 @@ class Field:
 
     def threshold(self, value: Value) -> float | None:
         """The least probability at which the field may answer `value`, if it sets one."""
-        if isinstance(self.min_prob, Mapping):
-            return self.min_prob.get(as_key(value))
-        return self.min_prob
+        if self.min_prob is None or isinstance(self.min_prob, float | int):
+            return self.min_prob
+        return self.min_prob.get(as_key(value))
 
     def _check_keys(self) -> None:
         own = _KEYS[self.type]

@@ -1,6 +1,7 @@
 """Proposals as tokens, and the crowns that ask several of them at once."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import attrs
 import numpy as np
@@ -34,6 +35,10 @@ class Question:
         lead = prompt.tokenizer.encode(f"{proposal.lead}\n") if proposal.lead else ()
         return cls(field, proposal, proposal.trie, lead)
 
+    def contrasted(self, scores: Floats, lead_first: bool) -> Floats:
+        contrast = self.proposal.contrast
+        return scores - contrast * self.blanks[lead_first] if contrast else scores
+
 
 class Sheet:
     """Questions that share one stem."""
@@ -51,17 +56,16 @@ class Sheet:
         if len(questions) == 1 and len(tail := tails[questions[0]]) > _TAIL_TOKENS:
             self._extension, tails[questions[0]] = tail[:-1], tail[-1:]
         self._crowns = _grow([(q, tails[q]) for q in self.questions])
-        sizes = [sum(len(branch.tokens) for branch in q.trie.branches) for q in self.questions]
-        self._bounds: list[int] = np.cumsum([0, *sizes]).tolist()
+        self._trie = Continuations.side_by_side([q.trie for q in self.questions])
+        self._bounds = [0, *accumulate(len(q.proposal.candidates) for q in self.questions)]
 
     def score(self, context: Tokens) -> Job[list[Floats]]:
         """The log-probabilities of each question's candidates."""
         stem = self._prompt.stem(context, self._lead) + self._extension
         readings = yield [Tree(stem, crown, owners) for crown, owners in self._crowns]
         edges = np.concatenate([reading.logprobs for reading in readings] or [np.zeros(0)])
-        return [
-            q.trie.score(edges[at:]) for q, at in zip(self.questions, self._bounds, strict=False)
-        ]
+        scores = self._trie.score(edges)
+        return [scores[start:end] for start, end in pairwise(self._bounds)]
 
 
 def lay_out(questions: Sequence[Question], prompt: Prompt, lead_first: bool) -> list[Sheet]:

@@ -40,13 +40,18 @@ class Readout:
         self._dynamic = {f: p for f, p in proposers.items() if not p.static}
         static = {f: p.propose(f, as_context("")) for f, p in proposers.items() if p.static}
         self._settled, self._static = self._encode(static)
+        self._scales = {f: runtime.calibration.scale(f, p) for f, p in static.items()}
         self._static.sort(key=lambda question: len(question.lead))
         self._static_sheets = lru_cache(maxsize=8)(self._lay_out_static)
 
     def solve(self, task: Task) -> Job[dict[str, Answer]]:
-        answer = self._runtime.calibration.answer
-        scored = yield from self.score(task)
-        return {s.field.name: answer(s.field, s.proposal, s.scores) for s in scored}
+        answers = {}
+        for s in (yield from self.score(task)):
+            scale = self._scales.get(s.field) or self._runtime.calibration.scale(
+                s.field, s.proposal
+            )
+            answers[s.field.name] = scale.answer(s.scores)
+        return answers
 
     def score(self, task: Task) -> Job[list[Scored]]:
         with self._runtime.counting_embeddings(task.tally):
@@ -87,6 +92,6 @@ class Readout:
             for question, scores in zip(blank.questions, results[1], strict=True):
                 question.blanks.setdefault(first, scores)
         return [
-            Scored(q.field, q.proposal, scores - q.proposal.contrast * q.blanks.get(first, 0.0))
+            Scored(q.field, q.proposal, q.contrasted(scores, first))
             for q, scores in zip(sheet.questions, results[0], strict=True)
         ]

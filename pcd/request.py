@@ -64,7 +64,7 @@ class Request:
         """Pins a prefix until the end. The request itself `computed` its last tokens."""
         self.leases.append(lease)
         known = len(self._used)
-        self._used = np.union1d(self._used, lease.slots)
+        self._used = np.union1d(self._used, lease.slots) if known else lease.slots
         self.tally.tokens_cached += len(self._used) - known - computed
 
     def fail(self, error: BaseException) -> None:

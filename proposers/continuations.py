@@ -8,7 +8,7 @@ from operator import itemgetter
 import attrs
 import numpy as np
 
-from pcd.tokens import Floats, Ints, Tokens, ints, shared_length
+from pcd.tokens import Floats, Ints, Tokens, ints, join, shared_length
 
 
 @attrs.frozen
@@ -48,6 +48,21 @@ class Continuations:
             ints([i for i, tokens in enumerate(spellings) for _ in routes[tokens]]),
             -np.log([counts[tokens] for tokens in spellings]),
             ints([0, *accumulate(map(len, candidates[:-1]))]),
+        )
+
+    @classmethod
+    def side_by_side(cls, tries: Sequence["Continuations"]) -> "Continuations":
+        """Scores all their candidates at once, from their edges laid end to end."""
+        edges = accumulate((sum(len(b.tokens) for b in t.branches) for t in tries), initial=0)
+        spellings = accumulate((len(trie._shares) for trie in tries), initial=0)
+        starts = list(zip(tries, edges, spellings, strict=False))
+        return cls(
+            (),
+            (),
+            join([trie._edges + edge for trie, edge, _ in starts]),
+            join([trie._spellings + spelling for trie, _, spelling in starts]),
+            np.concatenate([trie._shares for trie in tries]),
+            join([trie._firsts + spelling for trie, _, spelling in starts]),
         )
 
     def score(self, edge_logprobs: Floats) -> Floats:
