@@ -7,13 +7,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 OPENBLAS := $(firstword $(wildcard /usr/lib/*/libopenblas.so.0))
 PYTEST := $(if $(OPENBLAS),LD_PRELOAD=$(OPENBLAS) )$(BIN)/python -m pytest
 
-.PHONY: demo test lint bench
+.PHONY: demo test check-model lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/pcd run configs/fraud.toml < configs/samples/fraud/account_takeover.txt
 
 test: $(VENV)/.installed-test
 	$(PYTEST) $(ARGS)
+
+check-model: $(VENV)/.installed
+	$(BIN)/python -m tests.check_model $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
