@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import attrs
 
 from pcd.decider import Decider
-from pcd.decision import Decision
+from pcd.decision import Decision, FieldResult
 from pcd.errors import ModelError, PcdError, SchemaError
 from pcd.tables.predictions import AddedColumns
 
@@ -31,11 +31,7 @@ class Outcome:
             return cls(error=" ".join(str(result).splitlines()))
         fields = result.fields.items()
         for name, field in fields:
-            if (
-                field.field.type == "integer"
-                and isinstance(field.value, int)
-                and abs(field.value) >> 63
-            ):
+            if _overflows(field):
                 return cls(error=f"{name}: {field.value} is too large for a column; use a string")
         return cls(
             {name: field.value for name, field in fields},
@@ -69,3 +65,9 @@ def decide_each(
             if isinstance(result, SchemaError | ModelError):
                 raise result  # It is not this row's fault, and every other row would fail too.
             yield key, Outcome.of(result)
+
+
+def _overflows(result: FieldResult) -> bool:
+    """Parquet and Ray hold integers in 64 bits, and every format must give the same rows."""
+    value = result.value
+    return result.field.type == "integer" and isinstance(value, int) and abs(value) >= 2**63

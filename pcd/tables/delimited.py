@@ -15,6 +15,9 @@ from pcd.tables.options import ReadOptions
 from pcd.tables.table import Table, TableError
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 30_000
+_NO_SEPARATOR = "\uffff"  # Unicode never gives it a meaning.
+# Many programs write TSV, and plain lists, with no quoting at all.
+_QUOTES_OPTIONAL = ("\t", _NO_SEPARATOR)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
@@ -23,7 +26,7 @@ def read_csv(path: Path, options: ReadOptions) -> Table:
     sample = "".join(islice(read_lines(path, options.encoding), _SAMPLE_LINES))
     table = _read(path, options, options.separator or _separator(sample[:_SAMPLE_CHARACTERS]))
     # A list of texts has no separator, so its commas need not be quoted.
-    return table if len(table.columns) > 1 else read_tsv(path, options)
+    return table if len(table.columns) > 1 else _read(path, options, _NO_SEPARATOR)
 
 
 def read_tsv(path: Path, options: ReadOptions) -> Table:
@@ -64,8 +67,8 @@ def _records(path: Path, encoding: str, separator: str) -> Iterator[Record]:
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = next(csv.reader(taken, delimiter=separator, quoting=csv.QUOTE_NONE))
-            # Many programs write TSV with no quoting at all.
-            error = None if separator == "\t" else "a quoted cell has no proper closing quote"
+            if separator not in _QUOTES_OPTIONAL:
+                error = "a quoted cell has no proper closing quote"
         if cells is None:
             return
         if any(map(is_undecoded, taken)):

@@ -81,13 +81,11 @@ def _label_columns(
         else:
             predicted.append(_predicted(field, column))
     if not columns and not any(_object(row, "labels") for row in table.rows()):
-        raise (
-            predicted[0]
-            if predicted
-            else TableError(
-                f"no column is named like a field ({', '.join(list(fields)[:10])}), and no row has "
-                'a "labels" object; give --label FIELD=COLUMN'
-            )
+        if predicted:
+            raise predicted[0]
+        raise TableError(
+            f"no column is named like a field ({', '.join(list(fields)[:10])}), and no row has "
+            'a "labels" object; give --label FIELD=COLUMN'
         )
     return columns
 
@@ -99,8 +97,12 @@ def _predicted(field: str, column: str) -> TableError:
     )
 
 
+def _cell(row: Row, name: str) -> Any:
+    return row.cells.get(name if name in row.cells else find_column(name, row.cells) or name)
+
+
 def _object(row: Row, name: str) -> Mapping[str, Any]:
-    cell = row.cells.get(find_column(name, row.cells) or name)
+    cell = _cell(row, name)
     return cell if isinstance(cell, Mapping) else {}
 
 
@@ -113,10 +115,7 @@ def _labels(
         for name, cell in _object(row, "labels").items()
     }
     for field, column in columns.items():
-        cell = row.cells.get(
-            column if column in row.cells else find_column(column, row.cells) or ""
-        )
-        if not is_blank(cell):
+        if not is_blank(cell := _cell(row, column)):
             cells[field] = cell
     return {
         name: read_label(cell, fields[name]) if name in fields else as_plain(cell)

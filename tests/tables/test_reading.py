@@ -87,6 +87,11 @@ def test_stray_quotes_in_a_tsv_file_join_no_rows(read):
     assert texts(rows) == ['"Hi', 'bye"', '"So" she said', "two\nlines"]
 
 
+def test_each_line_of_a_one_column_file_is_a_text(read):
+    lines = ["a, b", "c; d", "e\tf", '"So" she said']
+    assert texts(read("\n".join(["text", *lines]))) == lines
+
+
 def test_a_row_that_says_text_is_not_taken_for_the_header(read):
     content = "id,channel\n1,mail\n2,text\n3,call\n"
     with pytest.raises(PcdError, match="line 1 may be the header"):
