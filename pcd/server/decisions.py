@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from pcd.decision import Stats
 from pcd.field import as_key
-from pcd.server.hosted import MODEL_HELP, Distribution, Lenient, Question, ask
+from pcd.server.hosted import Distribution, Lenient, ModelName, Question, ask
 from pcd.server.replies import OPENAI_PATH, OpenAIErrorBody, Reply
 from pcd.server.route import WorkRoute
 from pcd.server.service import CurrentCaller
@@ -145,10 +145,12 @@ class Score(_Asked):
 
 
 class DecisionsRequest(Lenient):
-    model: str = Field(description=MODEL_HELP, examples=["gpt-6-luna"])
-    input: Transcript
+    model: ModelName
+    input: Transcript = Field(examples=["My parcel is late."])
     questions: list[Annotated[Predicate | Choice | Score, Field(discriminator="type")]] = Field(
-        min_length=1, max_length=MAX_QUESTIONS
+        min_length=1,
+        max_length=MAX_QUESTIONS,
+        examples=[[{"type": "predicate", "instructions": "This is a complaint."}]],
     )
 
 

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import attrs
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
 from pcd.decision import Stats
@@ -17,8 +17,19 @@ from pcd.server.service import Caller
 
 # The hosted models' families, so that a client's default or pinned name needs no change.
 _HOSTED_PREFIXES = ("jev-", "gpt-")
-MODEL_HELP = "The loaded model's name, or any name that starts with jev- or gpt-."
 
+ModelName = Annotated[
+    str,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"type": "string", "pattern": f"^({'|'.join(_HOSTED_PREFIXES)})"},
+                {"type": "string", "description": "The loaded model's name."},
+            ],
+            "examples": ["jev-latest"],
+        }
+    ),
+]
 Option = tuple[str, str | None]
 """A name and a description."""
 

@@ -3,12 +3,12 @@
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter
-from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from pcd.server.body import TEXT_ONLY
-from pcd.server.hosted import MODEL_HELP, Distribution, Lenient, Question, as_text, ask, refusing
+from pcd.server.hosted import Distribution, Lenient, ModelName, Question, as_text, ask, refusing
 from pcd.server.replies import Reply
 from pcd.server.route import WorkRoute
 from pcd.server.service import CurrentCaller
@@ -72,6 +72,10 @@ class NoulCriteria(Lenient):
 
 
 class NoulQuestion(Lenient):
+    model_config = ConfigDict(
+        json_schema_extra={"anyOf": [{"required": ["instructions"]}, {"required": ["criteria"]}]}
+    )
+
     type: Literal["noul"]
     instructions: Description = None
     criteria: NoulCriteria | None = None
@@ -133,9 +137,13 @@ AnyQuestion = Annotated[
 
 
 class SystemOneRequest(Lenient):
-    model: str = Field(description=MODEL_HELP, examples=["jev-latest"])
-    state: Content
-    questions: dict[str, AnyQuestion] = Field(min_length=1, max_length=MAX_QUESTIONS)
+    model: ModelName
+    state: Content = Field(examples=["My parcel is late."])
+    questions: dict[str, AnyQuestion] = Field(
+        min_length=1,
+        max_length=MAX_QUESTIONS,
+        examples=[{"complaint": {"type": "noul", "instructions": "Is this a complaint?"}}],
+    )
     assets: Annotated[Any, AfterValidator(_no_assets), WithJsonSchema({"type": "null"})] = None
 
 

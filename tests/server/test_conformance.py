@@ -39,5 +39,5 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_the_schema(server, 
     )
     metrics = server.http.get("/metrics").text
     assert 'status="5' not in metrics
-    for path in (*BODIES, "/v1/call", "/v1/generate"):
+    for path in (*BODIES, "/v1/call", "/v1/generate"):  # It got past validation too.
         assert f'path="{path}",status="200"' in metrics, output

@@ -50,7 +50,7 @@ def test_a_scenario_shows_each_fields_bars_and_races_generation(page, real_serve
     press(page, "Next sample")
     assert page.input_value("#text") != first
     with page.expect_response("**/v1/decide", timeout=120_000) as caught:
-        press(page, "Race against generation")
+        press(page, "Race generation")
     expect(page.locator("#verdict")).to_contain_text("× as long")
 
     assert caught.value.request.post_data_json["config"] == "fraud"
