@@ -68,6 +68,8 @@ def execute(args: argparse.Namespace) -> None:
             service.start(engine)
             print(f"Ready, with {engine.model.name}", file=sys.stderr)
             threading.Event().wait()
+        for number in (signal.SIGINT, signal.SIGTERM):  # A second one ends the process at once.
+            signal.signal(number, signal.SIG_DFL)
         print("Finishing the requests in flight", file=sys.stderr)
 
 

@@ -58,3 +58,20 @@ def test_no_spoilt_schema_or_tool_gives_a_server_error(server):
                 failures.append(body)
     assert not failures
     assert statuses >= {200, 422}
+
+
+def test_references_cannot_blow_a_small_request_up(server):
+    def record(count, target):
+        return {"type": "object", "properties": {str(i): {"$ref": target} for i in range(count)}}
+
+    long = record(400, "#/$defs/a") | {"$defs": {"a": {"description": "word " * 7000}}}
+    doubling = {str(i): record(2, f"#/$defs/{i + 1}") for i in range(12)} | {"12": {}}
+    tools = [
+        {"name": str(i), "parameters": {"$ref": "#/$defs/0", "$defs": doubling}} for i in range(50)
+    ]
+    for reply in (
+        server.post("/v1/decide", schema=long),
+        server.post("/v1/call", context="a b", tools=tools),
+    ):
+        assert reply.status_code == 422
+        assert "expands to over" in reply.text

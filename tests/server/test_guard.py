@@ -77,3 +77,15 @@ def test_callers_with_different_keys_share_no_cached_context(request, fixture):
         server.post("/v1/decide", bearer(key))
     cold, warm, other = computed("first"), computed("first"), computed("second")
     assert warm < cold == other
+
+
+def test_callers_with_different_keys_share_no_drafts(keyed):
+    schema = {"note": {"type": "string", "pattern": "[a-z ]{100}"}}
+
+    def passes(key):
+        return keyed.post("/v1/decide", bearer(key), schema=schema).json()["stats"][
+            "forward_passes"
+        ]
+
+    cold, replayed, other = passes("first"), passes("first"), passes("second")
+    assert replayed < cold == other
