@@ -58,6 +58,18 @@ def compare(found: Results, expected: Results) -> list[str]:
     return [f"{np.mean(moves):.1e}", f"{max(moves):.1e}", f"{changed} of {len(found)}"]
 
 
+def unpack_to_multiply() -> None:
+    """MLX's own quantized product is about 80 times slower on a CPU, for the same result."""
+    import mlx.core as mx
+
+    def product(inputs: Any, *weights: Any, transpose: bool = True, **options: Any) -> Any:
+        unpacked = mx.dequantize(*weights, **options)
+        return inputs @ (unpacked.T if transpose else unpacked)
+
+    if mx.default_device() == mx.cpu:
+        mx.quantized_matmul = product
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument("--model")
@@ -68,11 +80,15 @@ def main() -> None:
     # Each quantization would get a calibration of its own, which moves probabilities too.
     config = Config().updated(model=args.model, backend=args.backend, calibration="off")
 
+    backend = choose(config.engine)[0]
+    if backend == "mlx":
+        unpack_to_multiply()
+
     table = Table("setting", "against", "mean move", "largest", "answers changed", "CPU ms a token")
     with Engine(config.updated(dtype="float32")) as engine:
         exact, cost = answer(engine, scenarios)
     table.add_row("float32", "", "", "", "", f"{cost:.1f}")
-    for options in VARIANTS[choose(config.engine)[0]]:
+    for options in VARIANTS[backend]:
         del engine  # Two models need not fit in memory together.
         gc.collect()
         with Engine(config.updated(**options)) as engine:

@@ -25,4 +25,4 @@ class DiffFileProposer:
         paths = {old if new == "/dev/null" else new for old, new in _HEADER.findall(diff)}
         kept = (path for path in paths if not any(fnmatchcase(path, p) for p in self.ignore))
         # Sorted, so that the order of the files changes no answer.
-        return Proposal([Candidate(path) for path in sorted(kept)])
+        return Proposal([Candidate(path) for path in sorted(kept)], layout="enum")

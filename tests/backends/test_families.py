@@ -115,6 +115,19 @@ def test_half_precision_stays_close(tiny_model, backend, dtype):
     assert_agrees(engine, StockTorch(tiny_model), tolerance=0.04)
 
 
+def test_large_biases_of_keys_do_not_drown_the_scores_in_half_precision(tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    rope = {"rope_type": "default", "rope_theta": 1e9}
+    file = make_tiny(tmp_path, "qwen2", rope_parameters=rope) / "model.safetensors"
+    weights = load_file(file)
+    for projection in ("q_proj", "k_proj"):  # The last channel of a head hardly turns.
+        weights[f"model.layers.0.self_attn.{projection}.weight"][15::16] = 0
+        weights[f"model.layers.0.self_attn.{projection}.bias"][15::16] = 128
+    save_file(weights, file, {"format": "pt"})
+    assert_agrees(load(tmp_path, dtype="bfloat16"), StockTorch(tmp_path), tolerance=0.04)
+
+
 def test_a_converted_4_bit_model_matches_its_own_reference(tmp_path):
     from mlx_lm import convert
 

@@ -50,8 +50,14 @@ class _Tile:
 class ForestAttention:
     """The attention of one pass."""
 
-    def __init__(self, forest: Forest, pool: KVPool, device: torch.device, dense: bool) -> None:
-        """`dense` makes one fused call a layer, which suits a GPU. Otherwise, it goes by tiles."""
+    def __init__(
+        self, forest: Forest, pool: KVPool, device: torch.device, dense: bool, scores: torch.dtype
+    ) -> None:
+        """`dense` makes one fused call a layer, which suits a GPU.
+
+        Otherwise it goes by tiles, and holds their `scores` in that type.
+        """
+        self._scores = scores
         self._forest, self._pool, self._device, self._dense = forest, pool, device, dense
         self._slots = torch.from_numpy(forest.slots).to(device)
         self._height = int(forest.positions.max()) + 1
@@ -73,15 +79,16 @@ class ForestAttention:
         keys = self._pool.write((layer, "keys"), self._slots, key[0], self._forest.storage)
         values = self._pool.write((layer, "values"), self._slots, value[0], self._forest.storage)
         window = window if window and window < self._height else None
+        fused = self._dense and softcap is None
         if window not in self._tiles:
-            self._tiles[window] = self._plan(window, query.dtype)
+            self._tiles[window] = self._plan(window, query.dtype if fused else self._scores)
         tiles, scale = self._tiles[window], scale or query.shape[-1] ** -0.5
-        if self._dense and softcap is None:
+        if fused:
             seen = (store.index_select(1, tiles[0].slots)[None] for store in (keys, values))
             return torch.nn.functional.scaled_dot_product_attention(
                 query, *seen, tiles[0].mask, scale=scale, enable_gqa=True
             ).transpose(1, 2)
-        grouped = query[0].unflatten(0, (len(keys), -1))
+        grouped = query[0].to(self._scores).unflatten(0, (len(keys), -1))
         output = query.new_zeros(query.shape[2], *grouped.shape[:2], values.shape[-1])
         for tile in tiles:
             if live is None or ((tile.rows.start <= live) & (live < tile.rows.stop)).any():
@@ -119,9 +126,12 @@ def _attend(
     for first in range(0, len(keys), step):
         heads = slice(first, first + step)
         queries, key = query[heads].flatten(1, 2), keys[heads].index_select(1, tile.slots)
-        scores = torch.baddbmm(key.new_empty(()), queries, key.mT, beta=0, alpha=scale)
+        scores = torch.baddbmm(
+            queries.new_empty(()), queries, key.to(query.dtype).mT, beta=0, alpha=scale
+        )
         if softcap is not None:
             scores.div_(softcap).tanh_().mul_(softcap)
         scores.unflatten(1, (-1, rows))[..., -masked:].add_(tile.mask)
-        mixed = torch.bmm(scores.softmax(dim=-1), values[heads].index_select(1, tile.slots))
+        weights = scores.softmax(dim=-1).to(values.dtype)
+        mixed = torch.bmm(weights, values[heads].index_select(1, tile.slots))
         output[heads] = mixed.unflatten(1, (-1, rows))

@@ -115,7 +115,7 @@ class TorchBackend:
         self.dense = model.device.type != "cpu"
         config = model.config.get_text_config()
         layers = _find_layers(model, config.num_hidden_layers, name)
-        self._windows = _sliding_windows(config)
+        self._windows, self._scores = _sliding_windows(config), _score_dtype(config, model.dtype)
         self._adapt(layers, tested=expected is None)
         self.info = ModelInfo(
             name=name,
@@ -140,7 +140,7 @@ class TorchBackend:
 
     @torch.inference_mode()
     def forward(self, forest: Forest, query: Query) -> Outputs:
-        attention = ForestAttention(forest, self._pool, self._device, self.dense)
+        attention = ForestAttention(forest, self._pool, self._device, self.dense, self._scores)
         depth = int(forest.layers.max())
         self._pass = _Pass(forest, query, attention, depth, query.live_rows(forest, 0))
         self._head.query = query
@@ -204,6 +204,15 @@ def _find_layers(model: Any, count: int, name: str) -> Any:
         if isinstance(module, torch.nn.ModuleList) and len(module) == count:
             return module
     raise support.refusal(name, "it is not a stack of layers")
+
+
+def _score_dtype(config: Any, dtype: torch.dtype) -> torch.dtype:
+    """Biased keys, as in Qwen2, can add thousands to every score, and 16 bits then lose the rest.
+
+    So the faster type is only for the family on which its drift has been measured.
+    """
+    plain = config.model_type == "llama" and not config.attention_bias
+    return dtype if plain and dtype == torch.bfloat16 else torch.float32
 
 
 def _sliding_windows(config: Any) -> list[int | None]:
