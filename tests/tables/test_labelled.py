@@ -6,6 +6,8 @@ from pcd import PcdError, StructuredSchema
 from pcd.batch import label_file
 from pcd.tables.labelled import read_labelled
 from pcd.tables.labels import read_label
+from pcd.tables.options import ReadOptions
+from pcd.tables.reading import read_table
 from pcd.testing import ScriptedEngine
 
 FIELDS = {
@@ -41,6 +43,43 @@ def read(tmp_path):
 )
 def test_a_label_becomes_the_one_choice_that_it_can_mean(field, typed, meant):
     assert repr(read_label(typed, SCHEMA.fields[field])) == repr(meant)
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "meant"),
+    [
+        ("integer", " 042", 42),
+        ("integer", "many", "many"),
+        ("number", "1.50", 1.5),
+        ("string", 12345, "12345"),
+        ("array", '["a", "b"]', ["a", "b"]),
+        *(("multi", typed, ["red", "blue"]) for typed in ('["red","Blue"]', "Red; blue,")),
+        ("multi", "Black, white", ["black, white"]),
+        ("multi", "[]", []),
+        ("multi", "red, pink", ["red", "pink"]),
+    ],
+)
+def test_a_label_that_is_no_single_choice_takes_its_field_s_type(kind, typed, meant):
+    choices = {"choices": ["red", "blue", "black, white"]} if kind == "multi" else {}
+    field = StructuredSchema({"it": {"type": kind, **choices}}).fields["it"]
+    assert repr(read_label(typed, field)) == repr(meant)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet"])
+def test_a_value_copied_from_an_output_is_the_same_value_as_a_label(tmp_path, name):
+    fields = {
+        "tags": {"type": "multi", "choices": ["a", "b"]},
+        "names": {"type": "array"},
+        "count": {"type": "integer"},
+        "price": {"type": "number"},
+    }
+    script = {"tags": ["a", "b"], "names": ["x, y"], "count": -3, "price": 1.5}
+    engine = ScriptedEngine(script, fields=fields)
+    (tmp_path / "in.csv").write_text("text\na\n")
+    label_file(engine, tmp_path / "in.csv", tmp_path / name)
+    [row] = read_table(tmp_path / name, ReadOptions()).rows()
+    labels = {key: read_label(row.cells[key], field) for key, field in engine.schema.fields.items()}
+    assert labels == script
 
 
 def test_columns_named_like_fields_are_labels_and_a_blank_is_none(read):
