@@ -56,13 +56,13 @@ def open_batch(
     writer_for(path)
     table = read_table(source, options)
     journal_path = _hidden(path, "pcd")
-    if path.exists() and path.samefile(table.path):
-        raise TableError(f"{path}: is the input; give the output another name")
-    if os.path.lexists(path) and not journal_path.exists():
-        raise _in_the_way(path)
-    if not path.parent.is_dir():
-        raise TableError(f"{path}: the folder {path.parent} does not exist")
     try:
+        if path.exists() and path.samefile(table.path):
+            raise TableError(f"{path}: is the input; give the output another name")
+        if os.path.lexists(path) and not journal_path.exists():
+            raise _in_the_way(path)
+        if not path.parent.is_dir():
+            raise TableError(f"{path}: the folder {path.parent} does not exist")
         with closing(Journal(journal_path)) as journal:
             identity = Identity.of(table.path, (options, bom), config)
             batch = Batch(Output.of(table, config.fields, bom), options, path, identity, journal)

@@ -1,7 +1,6 @@
 """The arguments of the commands that read a table."""
 
 import argparse
-import codecs
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,8 +16,8 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--template", type=_unescaped, help=r"combines columns, as in '{subject}\n{body}'"
     )
-    group.add_argument("--encoding", type=_encoding, default="utf-8", help="by default, UTF-8")
-    group.add_argument("--separator", type=_separator, help="of a CSV file; by default, detected")
+    group.add_argument("--encoding", default="utf-8", help="by default, UTF-8")
+    group.add_argument("--separator", type=_unescaped, help="of a CSV file; by default, detected")
     group.add_argument("--sheet", help="of a workbook in which several have text")
     group.add_argument("--header-line", type=int, metavar="N", help="where the header is")
 
@@ -57,20 +56,6 @@ def read_rows(args: argparse.Namespace, schema: "StructuredSchema | None") -> "l
 def _unescaped(text: str) -> str:
     """A shell makes it hard to type a line break or a tab."""
     return text.replace(r"\n", "\n").replace(r"\t", "\t")
-
-
-def _encoding(name: str) -> str:
-    try:
-        codec = codecs.lookup(name).name
-    except LookupError as error:
-        raise argparse.ArgumentTypeError(error) from None
-    return "utf-8-sig" if codec == "utf-8" else codec
-
-
-def _separator(text: str) -> str:
-    if len(separator := _unescaped(text)) != 1 or separator in '"\r\n':
-        raise argparse.ArgumentTypeError(r"expected one character, such as ; or \t")
-    return separator
 
 
 def _label(text: str) -> tuple[str, str]:

@@ -3,9 +3,20 @@
 import base64
 import json
 from datetime import date, time
+from decimal import Decimal
 from typing import Any
 
 import simplejson
+
+
+class SpeltNumber(Decimal):
+    """Is written as it was read. A float would round, and a Decimal turns 0.0000001 into 1E-7."""
+
+    def __init__(self, spelling: str) -> None:
+        self._spelling = spelling
+
+    def __str__(self) -> str:
+        return self._spelling
 
 
 def is_blank(cell: object) -> bool:
@@ -15,8 +26,7 @@ def is_blank(cell: object) -> bool:
 
 
 def from_json(text: str) -> Any:
-    """Keeps each number's digits, which a float would round."""
-    return simplejson.loads(text, use_decimal=True, allow_nan=True)
+    return simplejson.loads(text, parse_float=SpeltNumber, allow_nan=True)
 
 
 def to_json(cell: object) -> str:

@@ -61,12 +61,20 @@ def _find_header(records: Iterator[Record], options: ReadOptions) -> tuple[Recor
             continue
         # A title is narrower than its table. Otherwise this may be a row that says "text".
         if record is not widest and widest.filled > 1:
-            raise TableError(
-                f"line {record.line} names the text column, but line {widest.line} may be the "
-                "header; give --header-line or --text-column"
-            )
+            raise _ambiguous(record, widest)
+        if record.filled == 1:  # It may be a title that is also the name of the text's column.
+            for later in candidates:
+                if later.filled > 1 and not options.text.missing(later.texts):
+                    raise _ambiguous(record, later)
         return record, record is not candidates[0]
     raise TableError(f"line {widest.line}: {widest.error or options.text.missing(widest.texts)}")
+
+
+def _ambiguous(record: Record, rival: Record) -> TableError:
+    return TableError(
+        f"line {record.line} names the text column, but line {rival.line} may be the header; "
+        "give --header-line or --text-column"
+    )
 
 
 def _distinct(header: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Parquet, read a batch at a time."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pcd.tables.cells import SpeltNumber
 from pcd.tables.options import ReadOptions
 from pcd.tables.table import Row, Table, TableError
 
@@ -28,13 +30,24 @@ def read_batches(path: Path, rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch
 
 
 def cells_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
-    # Python's times stop at microseconds, so finer ones are read as text.
-    columns = [
-        column.cast(pa.string()) if getattr(column.type, "unit", None) == "ns" else column
-        for column in batch.columns
-    ]
-    for cells in zip(*(column.to_pylist() for column in columns), strict=True):
+    for cells in zip(*map(_cells, batch.columns), strict=True):
         yield dict(zip(batch.column_names, cells, strict=True))
+
+
+def _cells(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    if getattr(column.type, "unit", None) == "ns":  # Python's times stop at microseconds.
+        column = column.cast(pa.string())
+    elif pa.types.is_float32(column.type):  # Widened directly, 0.1 is 0.10000000149011612.
+        column = column.cast(pa.string()).cast(pa.float64())
+    return [_cell(scalar) for scalar in column]
+
+
+def _cell(scalar: pa.Scalar) -> Any:
+    try:
+        cell = scalar.as_py()
+    except OverflowError:  # Databases mark "never" with dates outside Python's years, 1 to 9999.
+        return scalar.cast(pa.string()).as_py()
+    return SpeltNumber(f"{cell:f}") if isinstance(cell, Decimal) else cell
 
 
 def _rows(path: Path) -> Iterator[Row]:

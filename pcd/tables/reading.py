@@ -26,12 +26,12 @@ _READERS = {
 def read_table(source: str | PathLike[str], options: ReadOptions) -> Table:
     """A table that has the text's columns. Its rows are read when they are asked for."""
     path = Path(source)
-    if not path.is_file():
-        raise TableError(f"{path}: {'is not a plain file' if path.exists() else 'no such file'}")
-    if path.suffix.lower() not in _READERS:
-        raise TableError(f"{path}: expected a name that ends in one of {', '.join(_READERS)}")
-    reader = resolve_name(f"pcd.tables.{_READERS[path.suffix.lower()]}")
     with naming(path):
+        if not path.is_file():
+            raise TableError("is not a plain file" if path.exists() else "no such file")
+        if path.suffix.lower() not in _READERS:
+            raise TableError(f"expected a name that ends in one of {', '.join(_READERS)}")
+        reader = resolve_name(f"pcd.tables.{_READERS[path.suffix.lower()]}")
         table: Table = reader(path, options)
         if missing := options.text.missing(table.header):
             raise TableError(missing)

@@ -66,5 +66,8 @@ class TextSource:
 
 def _named(names: Collection[str], cells: Mapping[str, Any]) -> dict[str, Any]:
     """Looks in each row afresh, since the rows of JSON Lines need not agree on their keys."""
-    columns = {name: find_column(name, cells) for name in names}
+    try:
+        columns = {name: find_column(name, cells) for name in names}
+    except TableError as error:
+        raise ContextError(str(error)) from None
     return {name: cells[column] for name, column in columns.items() if column is not None}

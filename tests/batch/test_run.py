@@ -198,6 +198,13 @@ def test_someone_s_file_is_never_overwritten(source, target, earlier):
     assert target.read_text() == "my corrections"
 
 
+def test_a_path_that_the_system_refuses_is_named(source, target):
+    long = source.with_stem("x" * 300)
+    for paths in (long, target), (source, long):
+        with pytest.raises(PcdError, match="too long"):
+            label_file(scripted(), *paths)
+
+
 def test_two_runs_cannot_share_an_output(source, target):
     running = open_batch(scripted().config, source, target)
     with running, pytest.raises(PcdError, match="another run"):

@@ -67,6 +67,33 @@ def test_json_lines_keep_their_digits_their_nesting_and_their_missing_keys(label
     assert json.loads(lines[1]) == {"text": "b", **ADDED}
 
 
+@pytest.mark.parametrize("target", ["out.csv", "out.jsonl"])
+@pytest.mark.parametrize("number", ["0.0000001", "1e5", "2.50e-3"])
+def test_a_json_number_keeps_its_spelling(label, target, number):
+    output = label("in.jsonl", target, f'{{"text": "a", "n": {number}, "deep": [{number}]}}')
+    assert output.read_text().count(number) == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "spelt"),
+    [
+        (pa.array([0.1], pa.float32()), "0.1"),
+        (pa.array([Decimal(0)], pa.decimal128(18, 8)), "0.00000000"),
+        (pa.array([3_000_000], pa.date32()), "10183-09-21"),
+    ],
+)
+def test_a_parquet_cell_is_written_as_a_database_shows_it(label, tmp_path, column, spelt):
+    pq.write_table(pa.table({"text": ["a"], "cell": column}), tmp_path / "in.parquet")
+    assert read_csv(label("in.parquet", "out.csv"))[0]["cell"] == spelt
+
+
+def test_a_row_whose_text_has_two_keys_spoils_no_other(label):
+    content = '{"text": "a"}\n{"Text": "b", "TEXT": "c"}'
+    good, bad = read_any(label("in.jsonl", "out.jsonl", content))
+    assert good["spam"] is True
+    assert 'line 2: 2 columns are named "text"' in bad["error"]
+
+
 def test_parquet_keeps_every_type_across_row_groups(label, tmp_path):
     rows = 3000
     table = pa.table(

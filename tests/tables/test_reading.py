@@ -99,6 +99,31 @@ def test_a_row_that_says_text_is_not_taken_for_the_header(read):
     assert texts(read(content, header_line=3)) == ["call"]
 
 
+def test_a_title_that_says_text_is_not_taken_for_the_header(read):
+    content = "Text\nid,text\n1,a\n"
+    with pytest.raises(PcdError, match="line 2 may be the header"):
+        read(content)
+    assert texts(read(content, header_line=2)) == ["a"]
+    assert texts(read(content, header_line=1)) == ["id,text", "1,a"]
+
+
+def test_utf_8_under_any_name_may_have_a_byte_order_mark(read):
+    assert texts(read("\ufefftext,id\na,1\n", encoding="UTF8")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ({"encoding": "western"}, "unknown encoding"),
+        ({"separator": ";;"}, "one character"),
+        ({"header_line": 0}, "counts from 1"),
+    ],
+)
+def test_an_option_that_makes_no_sense_is_refused(option, cause):
+    with pytest.raises(PcdError, match=cause):
+        ReadOptions(**option)
+
+
 def test_another_encoding_is_named_as_the_cause_and_can_be_given(read):
     with pytest.raises(PcdError, match="--encoding"):
         read(CLEAN.encode("utf-16"))
