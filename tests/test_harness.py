@@ -1,5 +1,4 @@
 from configs.harness import GATE, Workspace, work
-
 from pcd.testing import ScriptedEngine
 
 
