@@ -1,7 +1,7 @@
 """Writes a file or a folder whole, or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,12 +22,12 @@ def draft_of(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise PcdError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def check_output(path: str | os.PathLike[str], *inputs: str | None) -> None:
+def check_output(path: str | os.PathLike[str], replaceable: Callable[[Path], bool]) -> None:
     """Refuses a file that could not or must not be written, before the long work that fills it."""
     target = Path(path).resolve()
-    if any(given and Path(given).resolve() == target for given in inputs):
-        raise PcdError(f"cannot write {path}: it is one of the inputs")
-    if target.exists() and not target.is_file():
-        raise PcdError(f"cannot write {path}: it is not a plain file")
+    if target.exists() and not (
+        target.is_file() and (not target.stat().st_size or replaceable(target))
+    ):
+        raise PcdError(f"cannot write {path}: something else has that name; choose another")
     if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise PcdError(f"cannot write {path}: its folder is missing or read-only")

@@ -25,7 +25,7 @@ def execute(args: argparse.Namespace) -> None:
     rows = tables.read_rows(args, config.fields)
     read_examples(rows, config.fields)  # Before the wait for a model.
     if args.html:
-        check_output(args.html, args.config, args.file)
+        check_output(args.html, lambda old: old.suffix.lower() in (".html", ".htm"))
     engine = loading.load_engine(config)
     with show_steps() as progress:
         report = evaluate(engine, rows, progress=progress)

@@ -47,6 +47,8 @@ def execute(args: argparse.Namespace) -> None:
 
     from pcd.cli.steps import show_steps
     from pcd.drafts import check_output
+    from pcd.fitting.file import looks_fitted
+    from pcd.fitting.guarantee import GuaranteeError
     from pcd.fitting.lesson import Lesson
     from pcd.fitting.settings import Guarantee
     from pcd.fitting.trainer import fit
@@ -55,7 +57,7 @@ def execute(args: argparse.Namespace) -> None:
 
     config = loading.read_config(args)
     assert config.fields
-    check_output(args.output, args.config, args.file, args.sample)
+    check_output(args.output, looks_fitted)
     asked = [structure(each, Guarantee, "guarantee") for each in args.max_error]
     guarantees = [*config.fitted.guarantees, *asked]
     rows, sample = tables.read_rows(args, config.fields), None
@@ -70,7 +72,12 @@ def execute(args: argparse.Namespace) -> None:
         fitted = fit(engine, lesson, progress)
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(fitted.summary)
-    fitted = fitted.with_guarantees(guarantees)
+    try:
+        fitted = fitted.with_guarantees(guarantees)
+    except GuaranteeError as error:
+        # The work is kept, but not under the name that is trusted to have the guarantee.
+        fitted.save(bare := f"{args.output}.unguarded")
+        raise GuaranteeError(f"{error}. The fit is saved with no guarantee as {bare}") from None
     fitted.save(args.output)
     for promise in fitted.promises:
         print(promise)

@@ -39,12 +39,14 @@ def evaluate(
             by_field.setdefault(name, []).append(outcome)
         right.append(all(outcome.right for outcome in outcomes.values()))
         answered.append(not any(outcome.abstained for outcome in outcomes.values()))
+    asked = {name for schema in {example.schema for example in examples} for name in schema.fields}
     return Report(
         rows=len(examples),
         seconds=time.perf_counter() - started,
         fields={name: measure(outcomes) for name, outcomes in by_field.items()},
         record_accuracy=share(np.array(right)),
         records=Selection.of(np.array(answered), np.array(right)),
+        unlabelled=tuple(sorted(asked - by_field.keys())),
     )
 
 

@@ -1,11 +1,13 @@
 """Labelled rows, checked against their schema before any model runs."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import attrs
+import numpy as np
 
 from pcd.context import Context, as_context
 from pcd.errors import PcdError, quote, suggest
@@ -96,13 +98,21 @@ def _read_example(line: int, row: object, schema: StructuredSchema | None) -> Ex
     # Labels of other fields are left alone, so that one file serves several schemas.
     labels = {
         name: _read_label(schema.fields[name], label)
-        for name, label in given.items()
-        if name in schema.fields and label is not None
+        for name, cell in given.items()
+        if name in schema.fields and (label := _plain(cell)) is not None
     }
     return Example(line, as_context(row["context"]), labels, schema)
 
 
+def _plain(cell: Any) -> Any:
+    """A data frame holds numpy's types, and NaN for a gap."""
+    label = cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
+    return None if isinstance(label, float) and math.isnan(label) else label
+
+
 def _read_label(field: Field, label: Any) -> Value:
+    if field.type in ("integer", "number") and type(label) not in (int, float):
+        raise LabelError(f"{field.name} has the label {quote(label)}, which is no number")
     if not field.options:  # The model writes its values, or its proposer offers them.
         return comparable(field, label)
     if field.type == "multi":

@@ -37,6 +37,8 @@ class Report:
     fields: Mapping[str, FieldReport]
     record_accuracy: Estimate
     records: Selection
+    unlabelled: tuple[str, ...]
+    """The fields that no row labels."""
 
     def __getitem__(self, name: str) -> FieldReport:
         return self.fields[name]
@@ -69,6 +71,8 @@ class Report:
     def __rich_console__(self, _: Console, __: ConsoleOptions) -> Iterator[RenderableType]:
         yield self._figures()
         yield self._coverage()
+        if self.unlabelled:
+            yield Text(f"No row has a label for {', '.join(map(shown, self.unlabelled))}")
         for name, field in self.fields.items():
             if confusions := field.confusions[:CONFUSIONS_IN_TERMINAL]:
                 told = (f"{shown(c.label)} as {shown(c.answer)} ({c.rows})" for c in confusions)

@@ -50,6 +50,15 @@ def digest(model: FittedModel) -> str:
     return _digest(*_flatten(model, {}))
 
 
+def looks_fitted(path: Path) -> bool:
+    """Whether it is a fitted file of any version, sound or not."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return bool((file.metadata() or {}).get("format") == FORMAT)
+    except (OSError, SafetensorError):
+        return False
+
+
 def read(path: str | PathLike[str]) -> Contents:
     if not Path(path).is_file():
         raise FittedError(f"there is no fitted file {path}; make one with `pcd fit`")

@@ -10,9 +10,9 @@ import attrs
 from pcd.errors import quote, suggest
 from pcd.field import Field, Value
 from pcd.fitting import file
-from pcd.fitting.guarantee import Promise, promise_all
+from pcd.fitting.guarantee import Promise, check_record, promise_all
 from pcd.fitting.model import FittedModel
-from pcd.fitting.origin import FittedError, check_field, check_origin
+from pcd.fitting.origin import REFIT, FittedError, check_field, check_origin
 from pcd.fitting.settings import CONFIDENCE, Guarantee
 from pcd.fitting.solver import FittedSolver
 from pcd.plan import SchemaWithSolver
@@ -48,11 +48,13 @@ class Fitted(SchemaWithSolver):
         schema = schema or _saved_schema(path, contents.fields)
         fields = schema.fields
         ignored = set(unfitted)
-        for name in sorted(ignored - fields.keys()):
+        for name in sorted(ignored - fields.keys() - contents.fields.keys()):
             raise FittedError(f"unfitted: there is no field {quote(name)}{suggest(name, fields)}")
         model = contents.model
         if not model.fields.keys() & fields.keys():
             raise FittedError(f"{path} was fitted for other fields: {', '.join(model.fields)}")
+        if fields.keys() - contents.fields.keys():
+            _check_not_renamed(model, model.fields.keys() - fields.keys() - ignored)
         kept = [name for name in model.fields if name in fields and name not in ignored]
         for name in kept:
             check_field(model.definitions[name], fields[name])
@@ -98,6 +100,10 @@ class Fitted(SchemaWithSolver):
             return self
         if not self.model.fields:
             raise FittedError("a guarantee needs a fitted field, and all are set to run unfitted")
+        for guarantee in added:
+            check_record(
+                guarantee, (f for f in self.fields.values() if f.name in self.model.fields)
+            )
         values = {name: field.values for name, field in self.model.fields.items()}
         asked = [*(promise.guarantee for promise in self.promises), *added]
         promises = promise_all(asked, values, self.model.evidence)
@@ -113,6 +119,16 @@ class Fitted(SchemaWithSolver):
     def solver(self, runtime: Runtime) -> FittedSolver:
         self.check(runtime)
         return FittedSolver(self.model, self.fields, runtime)
+
+
+def _check_not_renamed(model: FittedModel, gone: Iterable[str]) -> None:
+    """Under a new name, a field would run unfitted, and lose its guarantee unnoticed."""
+    for name in sorted(gone):
+        if any(promise.guarantee.field in (name, None) for promise in model.promises):
+            raise FittedError(
+                f"fields.{name} has a guarantee, but is gone; if it was renamed, {REFIT}, or "
+                f"else give the guarantee up with unfitted = [{quote(name)}] in [fitted]"
+            )
 
 
 def _saved_schema(path: object, saved: Mapping[str, Field | None]) -> StructuredSchema:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcd.errors import PcdError, quote, suggest
-from pcd.field import Value, as_key
+from pcd.field import Field, Value, as_key
 from pcd.fitting.settings import Guarantee
 
 
@@ -108,6 +108,16 @@ def spell_out(guarantee: Guarantee, values: Mapping[str, Sequence[Value]]) -> li
     if key not in keys:
         raise GuaranteeError(f"guarantee: {name} has no choice {quote(key)}{suggest(key, keys)}")
     return [attrs.evolve(guarantee, choice=key)]
+
+
+def check_record(guarantee: Guarantee, fields: Iterable[Field]) -> None:
+    """The rows that label a conditional field are no random sample of all records."""
+    for field in fields:
+        if guarantee.record and any(need.values is not None for need in field.depends_on):
+            raise GuaranteeError(
+                f"guarantee: {field.name} applies only to some records, so none can be given for "
+                "the whole record; ask for one of each field"
+            )
 
 
 def check_enough(guarantee: Guarantee, rows: int) -> None:

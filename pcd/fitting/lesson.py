@@ -9,7 +9,7 @@ from pcd.errors import quote, suggest
 from pcd.evaluation.examples import Example, LabelError, Rows, read_examples
 from pcd.field import Value, as_key
 from pcd.fitting.column import Column, why_unfitted
-from pcd.fitting.guarantee import check_enough, spell_out
+from pcd.fitting.guarantee import check_enough, check_record, spell_out
 from pcd.fitting.settings import Guarantee
 from pcd.proposers.catch_all import catch_all as usual_catch_all
 from pcd.schema import StructuredSchema
@@ -22,6 +22,9 @@ MAX_ROWS = 100_000
 class Lesson:
     schema: StructuredSchema
     examples: list[Example]
+    """Shuffled, and with each text once: a copy in training would flatter a held-out row."""
+    copies: list[tuple[int, Example]]
+    """The other rows, each with the place of its text in `examples`."""
     sample: list[Example]
     columns: list[Column]
     catch_alls: Mapping[Column, Value]
@@ -36,7 +39,7 @@ class Lesson:
         catch_all: Mapping[str, Value] | None = None,
     ) -> "Lesson":
         held = [] if sample is None else _read(sample, schema)
-        examples = _training_rows(_read(rows, schema), held)
+        examples, copies = _training_rows(_read(rows, schema), held)
         reasons = {name: why_unfitted(field, examples) for name, field in schema.fields.items()}
         unfitted = {name: reason for name, reason in reasons.items() if reason}
         # By name, so that the schema's order changes nothing.
@@ -46,15 +49,19 @@ class Lesson:
             raise LabelError(f"no field can be fitted; {name} cannot, since {reason}")
         # Each alone: a fitted field reads only the context, whatever it depends on.
         columns = [Column.of(schema.only([name]).fields[name], examples) for name in names]
-        return cls(schema, examples, held, columns, _catch_alls(columns, catch_all or {}), unfitted)
+        catch_alls = _catch_alls(columns, catch_all or {})
+        return cls(schema, examples, copies, held, columns, catch_alls, unfitted)
 
     def check_guarantees(self, guarantees: Iterable[Guarantee]) -> None:
         """Refuses, before the long work, those that no outcome of it could support."""
         values = {column.field.name: column.values for column in self.columns}
         for guarantee in (each for asked in guarantees for each in spell_out(asked, values)):
             names = {guarantee.field} if guarantee.field else set(values)
-            rows = sum(names <= example.labels.keys() for example in self.sample or self.examples)
-            check_enough(guarantee, rows)
+            rows = [e.labels for e in self.sample or self.examples if names <= e.labels.keys()]
+            if guarantee.field and guarantee.choice is not None:
+                rows = [row for row in rows if as_key(row[guarantee.field]) == guarantee.choice]
+            check_record(guarantee, (self.schema.fields[name] for name in names))
+            check_enough(guarantee, len(rows))
 
 
 def _read(rows: Rows, schema: StructuredSchema) -> list[Example]:
@@ -67,21 +74,25 @@ def _read(rows: Rows, schema: StructuredSchema) -> list[Example]:
     return examples
 
 
-def _training_rows(examples: list[Example], sample: list[Example]) -> list[Example]:
-    """Shuffled, and with each text once: a copy in training would flatter a held-out row."""
+def _training_rows(
+    examples: list[Example], sample: list[Example]
+) -> tuple[list[Example], list[tuple[int, Example]]]:
     kept_apart = {example.context.text for example in sample}
     examples = [example for example in examples if example.context.text not in kept_apart]
     if len(examples) < MIN_ROWS:
         beside = " that are not in the sample" if sample else ""
         raise LabelError(f"fitting needs {MIN_ROWS} labelled rows{beside}, not {len(examples)}")
     by_text: dict[str, Example] = {}
-    for example in examples:  # A later label is taken for a correction.
-        earlier = by_text.get(example.context.text, example)
-        labels = {**earlier.labels, **example.labels}
-        by_text[example.context.text] = attrs.evolve(example, labels=labels)
+    copies = []
+    for example in reversed(examples):  # A later label is taken for a correction.
+        if later := by_text.get(example.context.text):
+            copies.append(example)
+            example = attrs.evolve(later, labels={**example.labels, **later.labels})
+        by_text[example.context.text] = example
     distinct = [by_text[text] for text in sorted(by_text)]
     random.Random(0).shuffle(distinct)
-    return distinct
+    places = {example.context.text: row for row, example in enumerate(distinct)}
+    return distinct, [(places[copy.context.text], copy) for copy in copies]
 
 
 def _catch_alls(columns: Sequence[Column], given: Mapping[str, Value]) -> dict[Column, Value]:

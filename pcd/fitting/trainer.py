@@ -4,11 +4,9 @@ import attrs
 import numpy as np
 
 from pcd.engine import Engine
-from pcd.evaluation.examples import Example, Progress
-from pcd.fitting.blend import Floats
-from pcd.fitting.column import Column
+from pcd.evaluation.examples import Progress
+from pcd.fitting import evidence
 from pcd.fitting.fitted import Fitted
-from pcd.fitting.guarantee import Evidence
 from pcd.fitting.lesson import Lesson
 from pcd.fitting.measuring import Allowance, Meter
 from pcd.fitting.model import FittedModel
@@ -17,7 +15,6 @@ from pcd.fitting.search import train_heads
 from pcd.fitting.selection import choose, readout_may_help
 from pcd.fitting.summary import FieldSummary, Summary, report_on, thin_values
 from pcd.fitting.thin import raise_thin
-from pcd.schema import StructuredSchema
 
 # Every field gets a first look, which is also its result before fitting.
 FIRST_LOOK = Allowance(tokens=5_000, least=20, most=100)
@@ -34,18 +31,17 @@ def fit(engine: Engine, lesson: Lesson, progress: Progress | None = None) -> Fit
     }
     readouts |= meter.readout(promising, CLOSER_LOOK, "Weighing the readout")
 
-    fields, evidence, summaries = {}, {}, {}
+    fields, probs, summaries = {}, {}, {}
     for column, readout in readouts.items():
         name, catch_all = column.field.name, lesson.catch_alls[column]
         chosen = choose(column, heads.by_column.get(column), readout, column in promising)
         chosen = raise_thin(column, chosen, catch_all)
         fields[name] = chosen.model
-        probs = chosen.model.conclude(chosen.held_out)
-        evidence[name] = _evidence(column, probs)
+        probs[column] = chosen.model.conclude(chosen.held_out)
         summaries[name] = FieldSummary(
             method=chosen.model.method,
             before=report_on(column, np.exp(readout), lesson.examples),
-            after=report_on(column, probs, lesson.examples),
+            after=report_on(column, probs[column], lesson.examples),
             thin=thin_values(column),
             catch_all=catch_all if chosen.model.catch_all else None,
         )
@@ -56,29 +52,8 @@ def fit(engine: Engine, lesson: Lesson, progress: Progress | None = None) -> Fit
         scalers={block: heads.scalers[block] for block in blocks},
         definitions={column.field.name: column.field for column in lesson.columns},
         fields=fields,
-        evidence=evidence,
+        evidence=evidence.from_training(lesson, probs),
     )
     if lesson.sample:
-        model = attrs.evolve(model, evidence=_evidence_from(lesson.sample, model, meter))
+        model = attrs.evolve(model, evidence=evidence.from_sample(lesson.sample, model, meter))
     return Fitted(lesson.schema, model, Summary(summaries, lesson.unfitted))
-
-
-def _evidence(column: Column, probs: Floats) -> Evidence:
-    answers, size = probs.argmax(1), len(probs)
-    return Evidence(column.rows[:size], answers, probs.max(1), answers == column.labels[:size])
-
-
-def _evidence_from(sample: list[Example], model: FittedModel, meter: Meter) -> dict[str, Evidence]:
-    schema = Fitted(StructuredSchema(model.definitions), model)
-    examples = [attrs.evolve(example, schema=schema) for example in sample]
-    probs: dict[str, list[list[float]]] = {name: [] for name in model.fields}
-    for decision, example in zip(
-        meter.decide(examples, "Checking the sample"), sample, strict=True
-    ):
-        for name in probs.keys() & example.labels.keys():
-            probs[name].append([decision[name].probs[v] for v in model.fields[name].values])
-    columns = {name: Column.of(field, sample) for name, field in model.definitions.items()}
-    return {
-        name: _evidence(column, np.reshape(probs[name], (-1, len(column.choices))))
-        for name, column in columns.items()
-    }

@@ -2,6 +2,7 @@ import json
 import random
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from rich.console import Console
 from sklearn.metrics import accuracy_score, brier_score_loss, f1_score
@@ -102,6 +103,21 @@ def test_a_field_is_measured_only_where_it_has_a_label():
     rows = [row("red", "red"), row("red", None), row("red", None, warm_label=None)]
     report = evaluate(engine(), rows, SCHEMA)
     assert (report.rows, report["colour"].rows, report["warm"].rows) == (2, 1, 2)
+
+
+def test_labels_may_come_from_a_data_frame_and_a_field_with_none_is_named():
+    report = evaluate(engine(), [row("red", np.nan, warm_label=np.True_)], SCHEMA)
+    assert (report["warm"].accuracy.value, report.unlabelled) == (1, ("colour",))
+
+
+def test_numbers_and_multi_selects_are_right_if_they_equal_their_label():
+    schema = {"count": {"type": "integer"}, "tints": {"type": "multi", "choices": COLOURS}}
+    scripted = ScriptedEngine({"count": 3, "tints": ["blue", "red"]})
+    labels = [{"count": 3, "tints": ["red", "blue"]}, {"count": 4, "tints": ["red"]}]
+    report = evaluate(scripted, [{"context": "a", "labels": each} for each in labels], schema)
+    assert report["count"].accuracy.value == report["tints"].accuracy.value == 0.5
+    with pytest.raises(PcdError, match=r"line 1: .*no number"):
+        evaluate(scripted, [{"context": "a", "labels": {"count": "many"}}], schema)
 
 
 def test_a_row_may_bring_its_own_schema():

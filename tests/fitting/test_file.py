@@ -58,6 +58,15 @@ def test_a_changed_field_is_refused_and_can_run_unfitted(engine, fitted_file):
     assert decision["urgent"].calibration.startswith("fitted")
 
 
+def test_a_renamed_field_does_not_lose_its_guarantee_unnoticed(fitted, tmp_path):
+    fitted.guarantee(0.1).save(tmp_path / "a.fit")
+    renamed = StructuredSchema({"team": SCHEMA["team"], "hurry": SCHEMA["urgent"]})
+    with pytest.raises(PcdError, match="urgent has a guarantee"):
+        Fitted.load(tmp_path / "a.fit", renamed)
+    [promise] = Fitted.load(tmp_path / "a.fit", renamed, unfitted=["urgent"]).promises
+    assert promise.guarantee.field == "team"
+
+
 def test_the_order_of_choices_and_a_floor_are_no_change(engine, fitted_file):
     team = SCHEMA["team"] | {"choices": ["login", "billing", "shipping"], "min_prob": 1.0}
     assert engine.decide(TEXT, engine.load_fitted(fitted_file, {"team": team}))["team"].abstained

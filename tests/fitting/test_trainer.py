@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from rich.console import Console
 
@@ -109,6 +110,13 @@ def test_a_guarantee_rests_on_the_sample_when_there_is_one(tiny_engine):
     assert tiny_engine.decide(TEXT, doubted)["team"].abstained
 
 
+def test_a_common_text_that_is_often_answered_wrongly_counts_against_a_guarantee(tiny_engine):
+    common = [{"context": "Help", "labels": {"team": label}} for label in ("login", "billing") * 20]
+    [evidence] = tiny_engine.fit(tickets(0, 25) + common, team()).model.evidence.values()
+    assert np.sum(~evidence.right) >= 20
+    assert np.sum(evidence.right) <= 26
+
+
 def test_copies_and_the_sample_are_kept_out_of_training():
     lesson = Lesson.prepare(tickets(0, 30) * 3, StructuredSchema(SCHEMA), sample=tickets(25, 40))
     assert len(lesson.examples) == 25
@@ -120,6 +128,8 @@ def test_a_fitted_field_keeps_its_dependencies(engine, fitted):
         [TEXT, "My parcel is late, no rush."], Fitted(schema, fitted.model)
     )
     assert (urgent["team"].value, calm["team"].applies) == ("shipping", False)
+    with pytest.raises(PcdError, match="applies only to some records"):
+        Fitted(schema, fitted.model).guarantee(0.1, record=True)
 
 
 @pytest.mark.parametrize(
