@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from benchmarks.memory import _peak
+from benchmarks import memory
 from pcd.batch import label_file
 from pcd.testing import ScriptedEngine
 
@@ -17,4 +17,4 @@ def peak(source: Path) -> float:
 
     engine = ScriptedEngine(script, fields=FIELDS)
     label_file(engine, source, source.with_stem("out"), restart=True)
-    return _peak()
+    return memory.peak()

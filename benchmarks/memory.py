@@ -16,20 +16,21 @@ _LIBRARIES = {"torch": "transformers.models.llama.modeling_llama", "mlx": "mlx_l
 def bare_runtime(model: Model) -> float:
     """The tensor library and its model code, with no model."""
     import_module(_LIBRARIES[model.backend])
-    return _peak()
+    return peak()
 
 
 def peaks(model: Model, budget: int, schema: Any, contexts: Sequence[str]) -> list[float]:
     """The peak so far, after loading and after each context."""
     with model.load(cache={"max_bytes": budget}) as engine:
-        found = [_peak()]
+        found = [peak()]
         for context in contexts:
             engine.decide(context, schema)
-            found.append(_peak())
+            found.append(peak())
         return found
 
 
-def _peak() -> float:
+def peak() -> float:
+    """This process's peak so far."""
     # getrusage will not do, since a process inherits its parent's peak.
     lines = dict(line.split(":", 1) for line in STATUS.read_text().splitlines())
     return int(lines["VmHWM"].removesuffix("kB")) * 1024 / MB

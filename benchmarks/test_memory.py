@@ -49,7 +49,7 @@ def test_many_requests(
     budget = 1024 * small_engine.model.slot_bytes
     contexts = [workloads.prose(small_tokenizer, 8 + seed % 16, seed) for seed in range(2000)]
     peaks = in_new_process(memory.peaks, small_model, budget, ONE_FIELD, contexts)
-    for count, target in (200, Target()), (2000, Target(at_most=1.02)):
+    for count, target in (200, Target()), (1000, Target()), (2000, Target(at_most=1.02)):
         contender = f"{count:,} requests"
         record.figure(
             "memory over time", contender, small_model, [peaks[count]], "MB", target=target
