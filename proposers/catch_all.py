@@ -6,11 +6,11 @@ from pcd.field import Choice, Field
 from pcd.wording import words
 
 _NAME = re.compile(
-    r"others?|misc(ellaneous)?|none( of (these|the above))?|unknown|unrelated|(some|any)thing else"
+    r"others?|misc(ellaneous)?|none of (these|the above)|unknown|unrelated|(some|any)thing else"
     r"|off.topic|out.of.scope",
     re.IGNORECASE,
 )
-_CUE = re.compile(r"\b(no other|none of|nothing else|anything else|otherwise)\b", re.IGNORECASE)
+_CUE = re.compile(r"\b(no other|none of|nothing else|anything else)\b", re.IGNORECASE)
 
 
 def catch_all(field: Field) -> Choice | None:
@@ -18,7 +18,7 @@ def catch_all(field: Field) -> Choice | None:
     if field.type != "enum":
         return None
     rules = " ".join(filter(_CUE.search, re.split(r"(?<=[.?!;])\s", field.description)))
-    named = [c for c in field.options if _NAME.fullmatch(words(c.text))]
+    named = [c for c in field.options if c.value is None or _NAME.fullmatch(words(c.text))]
     described = [c for c in field.options if _CUE.match(c.description or "")]
     ruled = [c for c in field.options if c.text in rules and _mentions(rules, c.text)]
     return next((found[0] for found in (named, described, ruled) if len(found) == 1), None)
