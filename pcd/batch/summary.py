@@ -26,7 +26,7 @@ class Summary:
     def add(self, outcome: Outcome) -> None:
         self.rows += 1
         self.failed += outcome.error is not None
-        self.first_error = self.first_error or outcome.error
+        self.first_error = self.first_error or (outcome.error and outcome.error[:200])
         for name, value in outcome.values.items():
             counts = self.fields.setdefault(name, FieldCounts())
             if name in outcome.abstained:

@@ -23,7 +23,7 @@ def read_jsonl(path: Path, options: ReadOptions) -> Table:
     if not keys:
         first = next(rows(), None)
         raise TableError(
-            f"line {first.line}: {first.error}" if first and first.error else "is empty"
+            f"line {first.line}: {first.error[:200]}" if first and first.error else "is empty"
         )
     return Table(path, tuple(keys), tuple(keys), rows)
 
@@ -47,4 +47,5 @@ def _row(number: int, text: str) -> Row:
         if isinstance(cells, dict):
             return Row(number, cells)
         cause = f"this is {quote(cells)}"
-    return Row(number, {}, f"expected one JSON object a line, but {cause}: {quote(text)}")
+    # The row has no cells to carry its text into the output, so the error carries it whole.
+    return Row(number, {}, f"expected one JSON object a line, but {cause}: {text}")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from pcd import PcdError
+from pcd.tables.jsonl import read_jsonl
 from pcd.tables.options import ReadOptions
 from pcd.tables.reading import read_table
 from pcd.tables.text import TextSource
@@ -210,3 +211,9 @@ def test_a_workbook_with_two_tables_needs_a_choice(read, tmp_path):
     with pytest.raises(PcdError, match="give --sheet"):
         read(None, "in.xlsx")
     assert texts(read(None, "in.xlsx", sheet="B")) == ["B"]
+
+
+def test_a_malformed_json_line_is_kept_whole_in_its_error(tmp_path):
+    broken = '{"text": "' + "word " * 100 + "end"
+    (file := tmp_path / "in.jsonl").write_text(f'{{"text": "a"}}\n{broken}\n')
+    assert list(read_jsonl(file, ReadOptions()).rows())[1].error.endswith(broken)
