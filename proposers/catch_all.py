@@ -17,7 +17,8 @@ def catch_all(field: Field) -> Choice | None:
     """The one choice with a name such as "other", or that a description sets apart as such."""
     if field.type != "enum":
         return None
-    rules = " ".join(filter(_CUE.search, re.split(r"(?<=[.?!;])\s", field.description)))
+    sentences = filter(_CUE.search, re.split(r"(?<=[.?!;])\s", field.description))
+    rules = _CUE.sub("", " ".join(sentences))  # "No other" does not name a choice "no".
     named = [c for c in field.options if c.value is None or _NAME.fullmatch(words(c.text))]
     described = [c for c in field.options if _CUE.match(c.description or "")]
     ruled = [c for c in field.options if c.text in rules and _mentions(rules, c.text)]

@@ -49,6 +49,8 @@ class _Drafter:
         choices, catcher = self._index.choices, catch_all(field)
         self._candidates = _in_words(choices)
         self._catcher = choices.index(catcher) if catcher else None
+        if self._catcher is not None:
+            self._candidates[self._catcher] = _as_other(self._candidates, self._catcher)
         characters = sum(len(c.texts[0] + (c.description or "")) for c in self._candidates)
         self._can_show_all = characters <= _WHOLE_LIST_CHARACTERS
 
@@ -82,6 +84,14 @@ class _Drafter:
 
 def _catching_level(similarities: Floats, ranked: Ints) -> float:
     return min(_CLOSE, float(similarities[ranked[:_PACK_RANK][-1]]) + _AHEAD)
+
+
+def _as_other(candidates: list[Candidate], index: int) -> Candidate:
+    """Shows a catch-all as "other": a model does not pick a name that means nothing to it."""
+    catcher = candidates[index]
+    if any("other" in candidate.texts for candidate in candidates):
+        return catcher
+    return attrs.evolve(catcher, spellings=("other", *catcher.texts))
 
 
 def _in_words(choices: list[Choice]) -> list[Candidate]:

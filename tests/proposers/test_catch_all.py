@@ -10,7 +10,7 @@ from pcd.proposers.catch_all import catch_all
         ("", ["fruit", "OTHER"], "OTHER"),
         ("", ["fruit", "none_of_the_above"], "none_of_the_above"),
         ("", {"fruit": "Apples", "zz": "Anything else"}, "zz"),
-        ("Is it fruit? Use zz if no other kind fits.", ["fruit", "zz", "z"], "zz"),
+        ("Is it fruit? Use zz if no other kind fits.", ["fruit", "zz", "z", "no"], "zz"),
         ("Say fruit if no other fits, such as nut.", ["fruit", "nut"], None),
         ("Block what destroys data. Otherwise allow it.", ["allow", "block"], None),
         ("How bad is the damage?", ["none", "light", "heavy"], None),

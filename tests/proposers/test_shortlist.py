@@ -127,6 +127,12 @@ def test_a_catch_all_is_always_shown_and_leads_when_nothing_fits(propose):
     assert fitting.candidates[-1].value == "other"
 
 
+def test_a_catch_all_with_an_odd_name_is_shown_as_other(propose):
+    proposal = propose(PIPES, trade([*TRADES, "zz"], description="Job? Use zz if no other fits."))
+    assert proposal.lead.endswith("; other")
+    assert proposal.candidates[-1].value == "zz"
+
+
 @pytest.mark.parametrize("text", ["Ich schneide den Leuten die Haare.", "我每天给病人拔牙。"])
 def test_text_in_another_language_gets_the_answer_of_the_whole_list(tiny_engine, text):
     decision = tiny_engine.decide(text, {"job": trade(), "whole": trade(proposer="enum")})
