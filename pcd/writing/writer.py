@@ -18,8 +18,8 @@ from pcd.tree import CrownBuilder, Tree
 from pcd.writing.grammar import Cursor, Vocabulary
 
 _PROPOSERS: dict[str, type[ModelFreeProposer]] = {"suffix": SuffixProposer, "ngram": NgramProposer}
-# An output is cached with the end of its prompt, so that even its first token can be drafted.
-_CUE_TOKENS = 4
+# An output is cached with the end of its prompt, so that its first tokens earn a long draft.
+_CUE_TOKENS = 12
 
 
 @attrs.frozen

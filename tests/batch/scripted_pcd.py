@@ -6,6 +6,7 @@ than $FILE_LIMIT bytes.
 
 import os
 import resource
+import signal
 import sys
 
 from pcd.cli import loading
@@ -20,6 +21,8 @@ def script(text):
 
 
 if __name__ == "__main__":
+    # A shell's background jobs, test runs among them, inherit an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if limit := os.environ.get("FILE_LIMIT"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
     loading.load_engine = lambda config: ScriptedEngine(script, config)
