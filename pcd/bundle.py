@@ -10,10 +10,10 @@ import attrs
 import tomlkit
 
 from pcd import embedder
+from pcd.atomic import draft_of
 from pcd.backends.fingerprint import weight_files
 from pcd.backends.hub import SMALL_FILES
 from pcd.config import EngineConfig
-from pcd.drafts import draft_of
 from pcd.engine import Engine
 from pcd.errors import PcdError
 from pcd.proposers.registry import BUILT_IN

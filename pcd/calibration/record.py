@@ -8,8 +8,8 @@ from pathlib import Path
 
 import attrs
 
+from pcd.atomic import draft_of
 from pcd.calibration.terms import FITTED
-from pcd.drafts import draft_of
 from pcd.errors import ModelError, SchemaError, first_line
 from pcd.proposers.base import Layout
 from pcd.structure import Invalid, structure

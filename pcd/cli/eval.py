@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     from rich.console import Console
 
+    from pcd.atomic import check_output, draft_of
     from pcd.cli.steps import show_steps
-    from pcd.drafts import check_output, draft_of
     from pcd.evaluation import evaluate
     from pcd.evaluation.examples import read_examples
 

@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     from rich.console import Console
 
+    from pcd.atomic import check_output
     from pcd.cli.steps import show_steps
-    from pcd.drafts import check_output
     from pcd.fitting.file import looks_fitted
     from pcd.fitting.guarantee import GuaranteeError
     from pcd.fitting.lesson import Lesson

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from pcd.drafts import draft_of
+from pcd.atomic import draft_of
 from pcd.errors import SchemaError, first_line
 from pcd.field import Field
 from pcd.fitting.linear import Matrix
