@@ -17,13 +17,16 @@ def catch_all(field: Field) -> Choice | None:
     """The one choice with a name such as "other", or that a description sets apart as such."""
     if field.type != "enum":
         return None
-    sentences = filter(_CUE.search, re.split(r"(?<=[.?!;])\s", field.description))
-    rules = _CUE.sub("", " ".join(sentences))  # "No other" does not name a choice "no".
     named = [c for c in field.options if c.value is None or _NAME.fullmatch(words(c.text))]
     described = [c for c in field.options if _CUE.match(c.description or "")]
-    ruled = [c for c in field.options if c.text in rules and _mentions(rules, c.text)]
+    ruled = [c for c in field.options if is_suggested(field, c)]
     return next((found[0] for found in (named, described, ruled) if len(found) == 1), None)
 
 
-def _mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+def is_suggested(field: Field, choice: Choice) -> bool:
+    """Whether the field's description says to take `choice` when nothing else fits."""
+    if choice.text not in field.description:
+        return False
+    sentences = filter(_CUE.search, re.split(r"(?<=[.?!;])\s", field.description))
+    rules = _CUE.sub("", " ".join(sentences))  # "No other" does not name a choice "no".
+    return bool(re.search(rf"(?<!\w){re.escape(choice.text)}(?!\w)", rules))

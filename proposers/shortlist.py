@@ -9,7 +9,7 @@ from pcd.context import Context
 from pcd.embedder import Embedder
 from pcd.field import Choice, Field
 from pcd.proposers.base import Candidate, Proposal, multiple_choice
-from pcd.proposers.catch_all import catch_all
+from pcd.proposers.catch_all import catch_all, is_suggested
 from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
 from pcd.proposers.similarity import ChoiceIndex, is_code, passages
 from pcd.tokens import Floats, Ints
@@ -22,6 +22,8 @@ _FEWEST = 2
 # A catch-all resembles no text. It draws level with a best choice that is neither close to the
 # text nor well ahead of the pack.
 _CLOSE, _AHEAD, _PACK_RANK = 0.4, 0.12, 5
+# The model is far keener on a catch-all that the question itself suggests.
+_SUGGESTED = 0.1
 # A text is foreign to the embedder when it knows fewer of the words than this.
 _FAMILIAR = 0.5
 _WHOLE_LIST_CHARACTERS = 8000
@@ -49,6 +51,7 @@ class _Drafter:
         choices, catcher = self._index.choices, catch_all(field)
         self._candidates = _in_words(choices)
         self._catcher = choices.index(catcher) if catcher else None
+        self._handicap = _SUGGESTED if catcher and is_suggested(field, catcher) else 0.0
         if self._catcher is not None:
             self._candidates[self._catcher] = _as_other(self._candidates, self._catcher)
         characters = sum(len(c.texts[0] + (c.description or "")) for c in self._candidates)
@@ -66,9 +69,8 @@ class _Drafter:
         shown = sorted(ranked[: np.clip(in_reach, _FEWEST, size)].tolist())
         if self._catcher is not None:
             shown.append(self._catcher)
-            similarities[self._catcher] = max(
-                similarities[self._catcher], _catching_level(similarities, ranked)
-            )
+            level = max(similarities[self._catcher], _catching_level(similarities, ranked))
+            similarities[self._catcher] = level - self._handicap
         priors = (_NATS_A_COSINE * similarities).tolist()
         left_out = {c.value: prior for c, prior in zip(self._candidates, priors, strict=True)}
         candidates = [
