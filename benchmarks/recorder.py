@@ -51,7 +51,7 @@ class Recorder:
         outputs: list[Output] = []
 
         def next_input() -> tuple[tuple[Input], dict[str, Any]]:
-            if outputs and benchmark.stats.stats.total > self.settings.seconds:
+            if outputs and sum(benchmark.stats.stats.data) > self.settings.seconds:
                 raise _OutOfTime
             return (inputs[len(outputs)],), {}
 
