@@ -23,11 +23,11 @@ BARS = (
 
 
 def draw(rows: Iterable[Result], path: Path) -> None:
-    """One panel for each workload on which pcd met `generate`."""
+    """One panel for each workload that pcd, the original and `generate` all ran."""
     groups = {
         key: group
         for key, group in results.by_workload(rows).items()
-        if {"pcd", "generate"} <= {row.contender for row in group if row.values}
+        if {"pcd", "original", "generate"} <= {row.contender for row in group if row.values}
     }
     if not groups:
         return
