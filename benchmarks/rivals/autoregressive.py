@@ -1,6 +1,7 @@
 """The model writes the JSON. The instructions stay in the KV cache between requests."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from llguidance import LLMatcher, grammar_from, hf
@@ -46,18 +47,26 @@ class Llguidance(Rival):
         compiled = LLMatcher(self._vocabulary, grammar_from("gbnf", task.grammar()))
 
         def decide(context: str) -> Answers:
-            matcher = compiled.deep_copy()
-            tokens, fed = prompt.rest(context), 0
-            reply_start = len(tokens)
-            while not matcher.is_stopped():
-                new = matcher.compute_ff_tokens()
-                if not new:
-                    logits, fed = model.step(cache, tokens[fed:]), len(tokens)
-                    allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8))
-                    new = [int(allowed[logits[allowed].argmax()])]
-                matcher.consume_tokens(new)
-                tokens += new
+            reply = decode_under(
+                compiled.deep_copy(), model, cache, prompt.rest(context), model.window
+            )
             model.rewind(cache, len(prompt.head))
-            return task.parse(model.tokenizer.decode(tokens[reply_start:]))
+            return task.parse(model.tokenizer.decode(reply))
 
         return decide
+
+
+def decode_under(
+    matcher: LLMatcher, model: stock.Stock, cache: Any, prompt: list[int], limit: int
+) -> list[int]:
+    """Greedy decoding in which forced tokens cost no step of their own."""
+    tokens, fed = list(prompt), 0
+    while not matcher.is_stopped() and len(tokens) < len(prompt) + limit:
+        new = matcher.compute_ff_tokens()
+        if not new:
+            logits, fed = model.step(cache, tokens[fed:]), len(tokens)
+            allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8))
+            new = [int(allowed[logits[allowed].argmax()])]
+        matcher.consume_tokens(new)
+        tokens += new
+    return tokens[len(prompt) :]

@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from llguidance import LLMatcher, hf
 
 from benchmarks.rivals import stock
+from benchmarks.rivals.autoregressive import decode_under
 from benchmarks.rivals.prompts import ChatPrompt
 from benchmarks.settings import Model
 from benchmarks.tool_rows import Reply
@@ -79,19 +79,3 @@ def _parse(text: str) -> Reply:
     except ValueError:
         return None, None
     return call.get("name"), call.get("arguments")
-
-
-def decode_under(
-    matcher: LLMatcher, model: stock.Stock, cache: Any, prompt: list[int], limit: int
-) -> list[int]:
-    """Greedy decoding in which forced tokens cost no step of their own."""
-    tokens, fed = list(prompt), 0
-    while not matcher.is_stopped() and len(tokens) < len(prompt) + limit:
-        new = matcher.compute_ff_tokens()
-        if not new:
-            logits, fed = model.step(cache, tokens[fed:]), len(tokens)
-            allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8))
-            new = [int(allowed[logits[allowed].argmax()])]
-        matcher.consume_tokens(new)
-        tokens += new
-    return tokens[len(prompt) :]
