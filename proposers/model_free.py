@@ -39,18 +39,23 @@ class ModelFreeProposer(ABC):
         self._config, self._earlier = config, earlier
         self._own = SuffixTree()
         self._recent: Tokens = ()
+        self._pending: Draft = {}
+        self._misses = 0
+        """How many drafts in a row were rejected whole."""
         self.accept(prompt)
 
     def accept(self, tokens: Tokens) -> None:
+        if self._pending and tokens:
+            self._misses = 0 if tokens[0] in self._pending else self._misses + 1
         self._own.extend(tokens)
         self._recent = (self._recent + tokens)[-self._config.max_tree_depth :]
 
     def propose(self, limit: int, alias: Tokens = ()) -> Draft:
         """At most `limit` tokens. `alias` is another spelling of the latest ones, to try next."""
         limit = min(limit, self._config.max_spec_tokens)
-        if limit < 1:
-            return {}
-        return self._draft([self._recent, alias] if alias else [self._recent], limit)
+        patterns = [self._recent, alias] if alias else [self._recent]
+        self._pending = self._draft(patterns, limit) if limit > 0 else {}
+        return self._pending
 
     @abstractmethod
     def _draft(self, patterns: list[Tokens], limit: int) -> Draft: ...

@@ -7,6 +7,8 @@ from pcd.cache.suffix import SuffixNode
 from pcd.proposers.model_free import Draft, ModelFreeProposer
 from pcd.tokens import Tokens
 
+_DOUBT = 2
+
 
 class SuffixProposer(ModelFreeProposer):
     """Of all matches in both trees, takes the draft with the most expected accepted tokens."""
@@ -15,10 +17,12 @@ class SuffixProposer(ModelFreeProposer):
         config = self._config
         best: Draft = {}
         best_score = 0.0
+        # Rejected tokens cost time, so text that has defied two drafts needs longer matches.
+        offset = config.max_spec_offset - (_DOUBT if self._misses >= 2 else 0)
         for pattern, tree in product(patterns, (self._own, self._earlier)):
             for length, node in tree.matches(pattern):
                 # A longer match is more likely to go on, so it earns a larger draft.
-                budget = min(limit, int(length * config.max_spec_factor + config.max_spec_offset))
+                budget = min(limit, int(length * config.max_spec_factor + offset))
                 if budget <= best_score:
                     break
                 draft, score = grow_draft(node, budget, config.min_token_prob)

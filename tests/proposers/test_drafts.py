@@ -63,3 +63,15 @@ def test_the_ngram_proposer_copies_from_a_match_that_is_long_enough():
     assert proposer.propose(3) == {}
     proposer.accept((2,))
     assert proposer.propose(3) == chain((3, 4, 5))
+
+
+def test_after_two_rejected_drafts_a_short_match_earns_none_until_one_is_accepted():
+    proposer = SuffixProposer(DraftConfig(), (1, 2, 3, 4, 5, 6, 7, 1), SuffixTree())
+    for token in (5, 3):
+        assert proposer.propose(8)
+        proposer.accept((token,))
+    assert proposer.propose(8) == {}
+    proposer.accept((4, 5))
+    assert proposer.propose(8) == chain((6,))
+    proposer.accept((6,))
+    assert len(paths(proposer.propose(8))) == 4

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,11 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
+        # The OpenBLAS that is preloaded for MLX starts threads, which break Chromium's forking.
+        env = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--no-proxy-server"], env=env
+        )
 
 
 @pytest.fixture
