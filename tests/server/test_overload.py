@@ -11,7 +11,9 @@ import pytest
 
 from tests.server.harness import SCHEMA, launched
 
-CAPACITY, WAVES, WAVE = 4, 6, 400
+CAPACITY, WAVES, WAVE = 4, 10, 400
+# Shared passes have sizes of their own, and the first waves fill the kernel cache with those.
+WARM_WAVES = 5
 
 
 def test_at_ten_times_capacity_each_gets_its_own_answer_or_a_429_in_flat_memory(
@@ -53,4 +55,4 @@ def test_at_ten_times_capacity_each_gets_its_own_answer_or_a_429_in_flat_memory(
     alone = quick_engine.decide_many(list(answers), SCHEMA)
     assert list(answers.values()) == pytest.approx([d["hurt"].prob for d in alone], abs=1e-4)
     assert len({round(prob, 3) for prob in answers.values()}) > 10  # A mix-up would show.
-    assert megabytes[-1] - megabytes[0] < 20
+    assert megabytes[-1] - megabytes[WARM_WAVES - 1] < 20
