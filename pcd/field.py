@@ -36,9 +36,9 @@ _KEYS: Mapping[str, tuple[str, ...]] = {
 _BOUNDS = (("min_length", "max_length"), ("minimum", "maximum"), ("min_items", "max_items"))
 
 
-def as_key(value: Value) -> str:
-    """A value as TOML and JSON spell it when it is a key."""
-    return value if isinstance(value, str) else json.dumps(value)
+def as_key(value: object) -> str:
+    """A string as it is, and anything else as JSON: how a value is spelt as a key, or in text."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def is_value(value: object) -> bool:
@@ -147,8 +147,7 @@ class Field:
             return "Yes" if value else "No"
         if self.type == "multi" and isinstance(value, list):
             return ", ".join(map(self.spell, value)) or "none"
-        plain = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return next((c.text for c in self.options if c.value == value), plain)
+        return next((c.text for c in self.options if c.value == value), as_key(value))
 
     def threshold(self, value: Value) -> float | None:
         """The least probability at which the field may answer `value`, if it sets one."""

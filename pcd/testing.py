@@ -68,7 +68,7 @@ class ScriptedEngine(Decider):
     ) -> None:
         base = config if isinstance(config, Config) else Config.read(config) if config else Config()
         super().__init__(base.updated(**options))
-        self._script = script
+        self._script = script if callable(script) else lambda _: script
         self.contexts: list[Any] = []
         """Every context that it was asked about."""
 
@@ -77,14 +77,14 @@ class ScriptedEngine(Decider):
     ) -> Job[dict[str, Answer]]:
         yield []
         self.contexts.append(context.original)
-        script = self._script(context.original) if callable(self._script) else self._script
+        script = self._script(context.original)
         return {name: _answer(field, context, script) for name, field in schema.fields.items()}
 
     def _write_arguments(
         self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
     ) -> Job[Written]:
         yield []
-        script = self._script(context.original) if callable(self._script) else self._script
+        script = self._script(context.original)
         return Written(script.get("arguments", {}), 1.0)
 
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:

@@ -1,7 +1,6 @@
 """Decisions and explanations, drawn for a terminal."""
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 
@@ -14,6 +13,7 @@ from rich.tree import Tree
 
 from pcd.decision import Decision, FieldResult, Stats
 from pcd.explain import Explanation, Twig
+from pcd.field import as_key
 from pcd.tokens import Tokens
 
 # A runner-up below this is not worth a line.
@@ -41,18 +41,14 @@ def _lines(result: FieldResult, top_k: int) -> Iterator[tuple[str, str, float | 
         return
     if result.abstained:
         reason = "cut off" if result.truncated else "abstained"
-        yield f"{_spell(result.value)} ({reason})", "yellow", None
+        yield f"{as_key(result.value)} ({reason})", "yellow", None
     style = _PALE if result.abstained else "green"
     if result.probs and not isinstance(result.best, list):
         for rank, (value, prob) in enumerate(result.top(top_k)):
             if rank == 0 or prob >= _LEAST_SHOWN:
-                yield _spell(value), _PALE if rank else style, prob
+                yield as_key(value), _PALE if rank else style, prob
     elif result.best is not None or not result.abstained:
-        yield _spell(result.best), style, result.prob
-
-
-def _spell(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield as_key(result.best), style, result.prob
 
 
 def summary(stats: Stats) -> str:

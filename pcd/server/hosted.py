@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from pcd.decision import Stats
 from pcd.errors import quote
-from pcd.field import Value
+from pcd.field import Value, as_key
 from pcd.server.body import TEXT_ONLY
 from pcd.server.replies import Refusal
 from pcd.server.service import Caller
@@ -54,14 +54,10 @@ def refusing(kind: str) -> BeforeValidator:
 def as_text(content: Any) -> str:
     """JSON that describes a question or an option, in the prose that a small model reads best."""
     if isinstance(content, dict):
-        return "\n".join(f"{key}: {_inline(value)}" for key, value in content.items())
+        return "\n".join(f"{key}: {as_key(value)}" for key, value in content.items())
     if isinstance(content, list):
-        return "\n".join(map(_inline, content))
-    return "" if content is None else _inline(content)
-
-
-def _inline(content: Any) -> str:
-    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+        return "\n".join(map(as_key, content))
+    return "" if content is None else as_key(content)
 
 
 @attrs.frozen
