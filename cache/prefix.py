@@ -43,9 +43,9 @@ class Lease:
 
 
 class PrefixCache:
-    def __init__(self, max_bytes: int, slot_bytes: int) -> None:
+    def __init__(self, max_bytes: int, slot_bytes: int, preallocate: bool = False) -> None:
         self.max_bytes, self._slot_bytes = max_bytes, slot_bytes
-        self.pool = SlotPool(max_bytes // slot_bytes)
+        self.pool = SlotPool(max_bytes // slot_bytes, preallocate)
         self._roots: dict[Scope, Node] = {}
         # Oldest first. A node always comes before its parent, so leaves go first.
         self._by_age: OrderedDict[Node, None] = OrderedDict()

@@ -6,13 +6,13 @@ _LEAST_GROWTH = 256
 
 
 class SlotPool:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, preallocate: bool = False) -> None:
         """Storage grows with use, and past `limit` slots only if requests in flight need it."""
         self.limit = limit
-        self.size = 0
+        self.size = limit if preallocate else 0
         """How many slots the backend must have."""
         # A stack, so that memory which has been in use is used again before any that has not.
-        self._free: list[int] = []
+        self._free = list(reversed(range(self.size)))
 
     @property
     def used(self) -> int:

@@ -47,7 +47,9 @@ class Engine(Decider):
         self.model = self.backend.info
         tokenizer = ChatTokenizer.load(self.model.folder)
         prompt = Prompt(tokenizer, config.prompt, self.model.window, settings.overflow)
-        self.cache = PrefixCache(config.cache.max_bytes, self.model.slot_bytes)
+        self.cache = PrefixCache(
+            config.cache.max_bytes, self.model.slot_bytes, self.model.preallocates
+        )
         self._scheduler = Scheduler(
             self.backend, self.cache, worker, settings.token_budget, settings.prefill_chunk
         )

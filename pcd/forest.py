@@ -79,6 +79,14 @@ class Forest:
             mask[sight.rows, np.searchsorted(slots, sight.slots)] = sight.mask
         return Sight(slice(0, len(self.tokens)), slots, mask)
 
+    def positions_of(self, slots: Ints) -> Ints:
+        """The position of the token in each of `slots`, which rows of this forest see."""
+        positions = np.empty(self.storage, dtype=self.positions.dtype)
+        for block in self.blocks:
+            positions[block.past] = np.arange(len(block.past))
+        positions[self.slots] = self.positions
+        return positions[slots]
+
 
 @attrs.frozen(eq=False)
 class Planting:

@@ -23,6 +23,8 @@ class ModelInfo:
     window: int
     slot_bytes: int
     """The size of one token's keys and values, over all layers."""
+    preallocates: bool = False
+    """The whole cache budget is taken at once, so that its storage never moves."""
 
 
 @attrs.frozen(eq=False)

@@ -24,3 +24,11 @@ def test_storage_grows_seldom_even_past_the_limit():
         sizes.add(pool.size)
     assert len(sizes) < 25
     assert pool.size < 1.6 * pool.used
+
+
+def test_a_preallocated_pool_never_grows_within_its_limit():
+    pool = SlotPool(100, preallocate=True)
+    first = pool.take(60)
+    pool.give_back(first[:20])
+    held = [*first[20:], *pool.take(60)]
+    assert (sorted(held), pool.size) == (list(range(100)), 100)

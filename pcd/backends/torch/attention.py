@@ -1,9 +1,12 @@
 """Attention over a forest, on keys and values that live in one pool of slots."""
 
+from typing import Protocol
+
 import attrs
 import numpy as np
 import torch
 
+from pcd.backends.torch.staging import WholeSight
 from pcd.forest import Forest, Sight
 from pcd.tokens import Ints
 
@@ -11,31 +14,24 @@ from pcd.tokens import Ints
 _SCORES_AT_ONCE = 1 << 20
 
 
-class KVPool:
-    """For each layer, keys and values of shape [heads, slots, size]."""
+@attrs.frozen(eq=False)
+class Step:
+    """One layer's attention. `query` has the shape [key heads, query heads of each, rows, size]."""
 
-    def __init__(self) -> None:
-        self._stores: dict[tuple[int, str], torch.Tensor] = {}
+    query: torch.Tensor
+    keys: torch.Tensor
+    values: torch.Tensor
+    scale: float
+    window: int | None
+    softcap: float | None
+    live: Ints | None
+    """The only rows whose result is used, or None for all."""
 
-    @property
-    def layers(self) -> int:
-        return len(self._stores) // 2
 
-    @property
-    def slot_bytes(self) -> int:
-        return sum(store[:, 0].nbytes for store in self._stores.values())
-
-    def write(
-        self, name: tuple[int, str], slots: torch.Tensor, new: torch.Tensor, size: int
-    ) -> torch.Tensor:
-        old = self._stores.get(name)
-        if old is None or old.shape[1] < size:
-            # No slot is read before it is written, so the system need not provide it until then.
-            grown = new.new_empty(new.shape[0], size, new.shape[2])
-            if old is not None:
-                grown[:, : old.shape[1]] = old
-            self._stores[name] = grown
-        return self._stores[name].index_copy_(1, slots, new)
+class Attention(Protocol):
+    def __call__(self, step: Step) -> torch.Tensor:
+        """The result has the shape [rows, key heads, query heads of each, size]."""
+        ...
 
 
 @attrs.frozen(eq=False)
@@ -47,91 +43,82 @@ class _Tile:
     mask: torch.Tensor
 
 
-class ForestAttention:
-    """The attention of one pass."""
+class TiledAttention:
+    """One pass on a CPU: short runs of rows, each against only the slots that it sees."""
 
-    def __init__(
-        self, forest: Forest, pool: KVPool, device: torch.device, dense: bool, scores: torch.dtype
-    ) -> None:
-        """`dense` makes one fused call a layer, which suits a GPU.
-
-        Otherwise it goes by tiles, and holds their `scores` in that type.
-        """
-        self._scores = scores
-        self._forest, self._pool, self._device, self._dense = forest, pool, device, dense
-        self._slots = torch.from_numpy(forest.slots).to(device)
-        self._height = int(forest.positions.max()) + 1
+    def __init__(self, forest: Forest, scores: torch.dtype) -> None:
+        self._forest, self._scores = forest, scores
         self._tiles: dict[int | None, list[_Tile]] = {}
 
-    def __call__(
-        self,
-        layer: int,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
-        *,
-        scale: float | None,
-        window: int | None,
-        softcap: float | None,
-        live: Ints | None,
-    ) -> torch.Tensor:
-        """Only the `live` rows of the result, or all if that is None, are sure to be computed."""
-        keys = self._pool.write((layer, "keys"), self._slots, key[0], self._forest.storage)
-        values = self._pool.write((layer, "values"), self._slots, value[0], self._forest.storage)
-        window = window if window and window < self._height else None
-        fused = self._dense and softcap is None
-        if window not in self._tiles:
-            self._tiles[window] = self._plan(window, query.dtype if fused else self._scores)
-        tiles, scale = self._tiles[window], scale or query.shape[-1] ** -0.5
-        if fused:
-            seen = (store.index_select(1, tiles[0].slots)[None] for store in (keys, values))
-            return torch.nn.functional.scaled_dot_product_attention(
-                query, *seen, tiles[0].mask, scale=scale, enable_gqa=True
-            ).transpose(1, 2)
-        grouped = query[0].to(self._scores).unflatten(0, (len(keys), -1))
-        output = query.new_zeros(query.shape[2], *grouped.shape[:2], values.shape[-1])
-        for tile in tiles:
-            if live is None or ((tile.rows.start <= live) & (live < tile.rows.stop)).any():
-                _attend(tile, grouped, keys, values, scale, softcap, output.permute(1, 2, 0, 3))
-        return output.flatten(1, 2)[None]
+    def __call__(self, step: Step) -> torch.Tensor:
+        if step.window not in self._tiles:
+            self._tiles[step.window] = list(map(self._tile, self._forest.tiles(step.window)))
+        live = step.live
+        tiles = [
+            tile
+            for tile in self._tiles[step.window]
+            if live is None or ((tile.rows.start <= live) & (live < tile.rows.stop)).any()
+        ]
+        return _attend(step, tiles, self._scores)
 
-    def _plan(self, window: int | None, dtype: torch.dtype) -> list[_Tile]:
-        def tile(sight: Sight, unmasked: int) -> _Tile:
-            hidden = torch.from_numpy(~sight.mask[:, unmasked:]).to(self._device)
-            mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
-            return _Tile(sight.rows, torch.from_numpy(sight.slots).to(self._device), mask)
-
-        if self._dense:
-            return [tile(self._forest.whole_sight(window), 0)]
-        sights = self._forest.tiles(window)
-        return [tile(sight, int(np.argmin(sight.mask.all(axis=0)))) for sight in sights]
+    def _tile(self, sight: Sight) -> _Tile:
+        seen_by_all = int(np.argmin(sight.mask.all(axis=0)))
+        mask = _additive(torch.from_numpy(~sight.mask[:, seen_by_all:]), self._scores)
+        return _Tile(sight.rows, torch.from_numpy(sight.slots), mask)
 
 
-def _attend(
-    tile: _Tile,
-    query: torch.Tensor,
-    keys: torch.Tensor,
-    values: torch.Tensor,
-    scale: float,
-    softcap: float | None,
-    output: torch.Tensor,
-) -> None:
-    """`query` and `output` have the shape [key heads, query heads of each, rows, size].
+class DenseAttention:
+    """One pass on a GPU: one fused call a layer."""
 
-    On a CPU, two matrix products take less than half the time of torch's fused kernel.
-    """
-    query, output = query[:, :, tile.rows], output[:, :, tile.rows]
-    rows, masked = tile.mask.shape
-    step = max(1, _SCORES_AT_ONCE // (query.shape[1] * rows * len(tile.slots)))
-    for first in range(0, len(keys), step):
-        heads = slice(first, first + step)
-        queries, key = query[heads].flatten(1, 2), keys[heads].index_select(1, tile.slots)
-        scores = torch.baddbmm(
-            queries.new_empty(()), queries, key.to(query.dtype).mT, beta=0, alpha=scale
+    def __init__(self, sight: WholeSight, positions: torch.Tensor) -> None:
+        self._sight, self._positions = sight, positions
+        self._masks: dict[int | None, torch.Tensor] = {}
+
+    def __call__(self, step: Step) -> torch.Tensor:
+        query, slots = step.query, self._sight.slots
+        if step.window not in self._masks:
+            self._masks[step.window] = _additive(self._hidden(step.window), query.dtype)
+        mask = self._masks[step.window]
+        if step.softcap is not None:  # No fused kernel applies one.
+            return _attend(step, [_Tile(slice(None), slots, mask)], torch.float32)
+        # With a mask, `enable_gqa` can mean the slow kernel. Expanding the heads copies nothing.
+        keys, values = (
+            store.index_select(1, slots)[:, None].expand(-1, query.shape[1], -1, -1)
+            for store in (step.keys, step.values)
         )
-        if softcap is not None:
-            scores.div_(softcap).tanh_().mul_(softcap)
-        scores.unflatten(1, (-1, rows))[..., -masked:].add_(tile.mask)
-        weights = scores.softmax(dim=-1).to(values.dtype)
-        mixed = torch.bmm(weights, values[heads].index_select(1, tile.slots))
-        output[heads] = mixed.unflatten(1, (-1, rows))
+        return torch.nn.functional.scaled_dot_product_attention(
+            query, keys, values, mask, scale=step.scale
+        ).permute(2, 0, 1, 3)
+
+    def _hidden(self, window: int | None) -> torch.Tensor:
+        if window is None:
+            return self._sight.hidden
+        return self._sight.hidden | (self._positions[:, None] - self._sight.positions >= window)
+
+
+def _additive(hidden: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+
+
+def _attend(step: Step, tiles: list[_Tile], dtype: torch.dtype) -> torch.Tensor:
+    """On a CPU, two matrix products take less than half the time of torch's fused kernel."""
+    keys, values = step.keys, step.values
+    groups, members, count, _ = step.query.shape
+    output = step.query.new_zeros(count, groups, members, values.shape[-1])
+    for tile in tiles:
+        query = step.query[:, :, tile.rows].to(dtype)
+        rows, masked = tile.mask.shape
+        at_once = max(1, _SCORES_AT_ONCE // (members * rows * len(tile.slots)))
+        for first in range(0, groups, at_once):
+            heads = slice(first, first + at_once)
+            queries, key = query[heads].flatten(1, 2), keys[heads].index_select(1, tile.slots)
+            scores = torch.baddbmm(
+                queries.new_empty(()), queries, key.to(dtype).mT, beta=0, alpha=step.scale
+            )
+            if step.softcap is not None:
+                scores.div_(step.softcap).tanh_().mul_(step.softcap)
+            scores.unflatten(1, (-1, rows))[..., -masked:].add_(tile.mask)
+            weights = scores.softmax(dim=-1).to(values.dtype)
+            mixed = torch.bmm(weights, values[heads].index_select(1, tile.slots))
+            output[tile.rows, heads] = mixed.unflatten(1, (-1, rows)).permute(2, 0, 1, 3)
+    return output

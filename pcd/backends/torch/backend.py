@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import numpy as np
 import torch
 from transformers import AttentionInterface, AutoConfig
 
 from pcd.backends import support
 from pcd.backends.base import DeepEnough, ModelInfo, Outputs, Query
-from pcd.backends.torch.attention import ForestAttention, KVPool
+from pcd.backends.torch.attention import Attention, DenseAttention, Step, TiledAttention
 from pcd.backends.torch.checkpoint import Checkpoint
 from pcd.backends.torch.head import CandidateHead
 from pcd.backends.torch.linear import Int8Linear, PackedLinear
+from pcd.backends.torch.pool import KVPool
+from pcd.backends.torch.staging import Inputs, download, stage, stage_bucketed
 from pcd.config import EngineConfig
 from pcd.errors import ModelError
 from pcd.forest import Forest
@@ -32,12 +33,14 @@ _CPU_ROWS_AT_ONCE = 512
 class _Pass:
     forest: Forest
     query: Query
-    attention: ForestAttention
+    inputs: Inputs
+    attention: Attention
     depth: int
-    live: Ints | None
+    height: int
+    live: Ints | None = None
     """The rows whose output of the current layer is used, or None for all."""
     layer: int = 0
-    states: dict[int, Floats] = attrs.field(factory=dict)
+    states: dict[int, torch.Tensor] = attrs.field(factory=dict)
 
 
 def load(name: str, folder: Path, settings: EngineConfig) -> "TorchBackend":
@@ -113,6 +116,7 @@ class TorchBackend:
         """`expected` are the stock answers of a model whose family the tests do not cover."""
         self._model, self._pool, self._device = model, KVPool(), model.device
         self.dense = model.device.type != "cpu"
+        """Whether passes run as a GPU likes them: whole, in few shapes, and with few calls."""
         config = model.config.get_text_config()
         layers = _find_layers(model, config.num_hidden_layers, name)
         self._windows, self._scores = _sliding_windows(config), _score_dtype(config, model.dtype)
@@ -127,6 +131,7 @@ class TorchBackend:
             layers=len(layers),
             window=window,
             slot_bytes=0,
+            preallocates=self.dense,
         )
         if expected is None:
             width = config.num_key_value_heads * layers[0].self_attn.head_dim
@@ -140,16 +145,23 @@ class TorchBackend:
 
     @torch.inference_mode()
     def forward(self, forest: Forest, query: Query) -> Outputs:
-        attention = ForestAttention(forest, self._pool, self._device, self.dense, self._scores)
-        depth = int(forest.layers.max())
-        self._pass = _Pass(forest, query, attention, depth, query.live_rows(forest, 0))
-        self._head.query = query
-        inputs = torch.from_numpy(np.stack([forest.tokens, forest.positions])).to(self._device)
-        logits = np.zeros((0, 0), dtype=np.float32)
+        attention: Attention
+        if self.dense:
+            inputs, sight = stage_bucketed(forest, query, self._device)
+            attention = DenseAttention(sight, inputs.positions)
+        else:
+            inputs, attention = stage(forest, query), TiledAttention(forest, self._scores)
+        depth, height = int(forest.layers.max()), int(forest.positions.max()) + 1
+        self._pass = current = _Pass(forest, query, inputs, attention, depth, height)
+        current.live = self._live_rows()
+        self._head.ask(inputs.read_rows, inputs.candidates, query.whole_vocabulary)
+        logits = torch.empty(0, 0, device=self._device)
         with suppress(DeepEnough):
-            output = self._model(input_ids=inputs[:1], position_ids=inputs[1:], use_cache=False)
-            logits = output.logits[0].float().cpu().numpy()
-        return Outputs(logits, self._pass.states)
+            logits = self._model(
+                input_ids=inputs.tokens[None], position_ids=inputs.positions[None], use_cache=False
+            ).logits[0]
+        read, *states = download([logits, *current.states.values()])
+        return Outputs(read, dict(zip(current.states, states, strict=True)))
 
     def _adapt(self, layers: Any, tested: bool) -> None:
         model = self._model
@@ -163,38 +175,48 @@ class TorchBackend:
             if tested:
                 layer.mlp.forward = partial(self._on_live_rows, layer.mlp.forward)
 
-    def _attend(self, *tensors: torch.Tensor, scaling: float | None = None, **extra: Any) -> Any:
-        if extra.get("s_aux") is not None:
+    def _attend(self, query: Any, key: Any, value: Any, **options: Any) -> torch.Tensor:
+        if options.get("s_aux") is not None:
             raise support.refusal(self.info.name, "its attention has sinks")
         current = self._pass
-        return current.attention(
-            current.layer,
-            *tensors,
-            scale=scaling,
-            window=extra.get("sliding_window", self._windows[current.layer]),
-            softcap=extra.get("softcap"),
+        keys, values = self._pool.write(
+            current.layer, current.inputs.slots, key[0], value[0], current.forest.storage
+        )
+        window = options.get("sliding_window", self._windows[current.layer])
+        step = Step(
+            query[0].unflatten(0, (len(keys), -1)),
+            keys,
+            values,
+            scale=options.get("scaling") or query.shape[-1] ** -0.5,
+            window=window if window and window < current.height else None,
+            softcap=options.get("softcap"),
             live=current.live,
         )
+        return current.attention(step).flatten(1, 2)[None]
 
     def _after_layer(self, index: int, _: object, __: object, output: Any) -> None:
         current = self._pass
         current.layer = index + 1
-        if (rows := current.query.states.get(current.layer)) is not None:
+        if (rows := current.inputs.state_rows.get(current.layer)) is not None:
             hidden = output[0] if isinstance(output, tuple) else output
-            current.states[current.layer] = hidden[0, torch.from_numpy(rows)].float().cpu().numpy()
+            current.states[current.layer] = hidden[0, rows]
         if current.layer == current.depth and not len(current.query.rows):
             raise DeepEnough
-        current.live = current.query.live_rows(current.forest, current.layer)
+        current.live = self._live_rows()
+
+    def _live_rows(self) -> Ints | None:
+        """On a GPU, picking rows out would cost more than computing them."""
+        current = self._pass
+        return None if self.dense else current.query.live_rows(current.forest, current.layer)
 
     def _on_live_rows(self, mlp: Callable[..., torch.Tensor], hidden: torch.Tensor) -> torch.Tensor:
         live, count = self._pass.live, hidden.shape[1]
-        at_once = count if self.dense else _CPU_ROWS_AT_ONCE
-        if live is None and count <= at_once:
+        if live is None and (self.dense or count <= _CPU_ROWS_AT_ONCE):
             return mlp(hidden)
         output = torch.zeros_like(hidden)
         rows = torch.arange(count) if live is None else torch.from_numpy(live)
         if len(rows):
-            for part in rows.to(self._device).tensor_split(-(-len(rows) // at_once)):
+            for part in rows.tensor_split(-(-len(rows) // _CPU_ROWS_AT_ONCE)):
                 output.index_copy_(1, part, mlp(hidden.index_select(1, part)))
         return output
 

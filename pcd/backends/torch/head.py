@@ -4,8 +4,6 @@ from typing import Any
 
 import torch
 
-from pcd.backends.base import Query
-
 
 class CandidateHead(torch.nn.Module):
     """Multiplies only the rows asked for. The stock model then applies its own cap or scale."""
@@ -13,16 +11,18 @@ class CandidateHead(torch.nn.Module):
     def __init__(self, stock: Any) -> None:
         super().__init__()
         self.weight, self.bias = stock.weight, stock.bias
-        self.query: Query | None = None
+
+    def ask(self, rows: torch.Tensor, tokens: torch.Tensor, whole_vocabulary: bool) -> None:
+        """Says what the next pass reads."""
+        self._asked = rows, tokens, whole_vocabulary
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        assert self.query
-        hidden = hidden[:, torch.from_numpy(self.query.rows)]
-        tokens = torch.from_numpy(self.query.tokens)
+        rows, tokens, whole_vocabulary = self._asked
+        hidden = hidden[:, rows]
         bias = None if self.bias is None else self.bias[tokens].float()
         # In bfloat16 a logit near 20 would be rounded to an eighth.
         logits = torch.nn.functional.linear(hidden.float(), self.weight[tokens].float(), bias)
-        if not self.query.whole_vocabulary:
+        if not whole_vocabulary:
             return logits
         vocabulary = torch.nn.functional.linear(hidden, self.weight, self.bias)
         return torch.cat([logits, vocabulary.float()], dim=-1)
