@@ -6,6 +6,8 @@ python -m benchmarks.ship_calibration MODEL ...
 import sys
 from pathlib import Path
 
+import attrs
+
 from pcd import Engine
 from pcd.calibration import Record
 from pcd.calibration.startup import SHIPPED, complete, subject_of
@@ -14,7 +16,7 @@ from pcd.calibration.startup import SHIPPED, complete, subject_of
 def main() -> None:
     for model in sys.argv[1:]:
         with Engine.load(model, calibration="off") as engine:
-            blank = Record(model, subject_of(engine.runtime), {})
+            blank = Record(model, attrs.evolve(subject_of(engine.runtime), thorough=True), {})
             record = complete(blank, engine.runtime, engine.run_many)
         record.save(SHIPPED / f"{Path(model).name}.json")
 

@@ -39,7 +39,7 @@ class EngineConfig:
     embedder: str = DEFAULT_EMBEDDER
     """A hub name, a folder, or "off"."""
     calibration: str = "auto"
-    """Or "off", or a file."""
+    """Or "thorough", "off", or a file."""
     temperature: float = attrs.field(default=1.0, validator=within(0.001))
     token_budget: int = attrs.field(default=2048, validator=within(1))
     """The most tokens in one pass."""

@@ -1,6 +1,6 @@
 """Proposals as tokens, and the crowns that ask several of them at once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate, pairwise
 
 import attrs
@@ -35,6 +35,10 @@ class Question:
         lead = prompt.tokenizer.encode(f"{proposal.lead}\n") if proposal.lead else ()
         return cls(field, proposal, proposal.trie, lead)
 
+    @property
+    def is_judged(self) -> bool:
+        return self.proposal.layout == "boolean" and bool(self.trie.branches)
+
     def contrasted(self, scores: Floats, lead_first: bool) -> Floats:
         contrast = self.proposal.contrast
         return scores - contrast * self.blanks[lead_first] if contrast else scores
@@ -43,8 +47,13 @@ class Question:
 class Sheet:
     """Questions that share one stem."""
 
-    def __init__(self, questions: Sequence[Question], prompt: Prompt, lead_first: bool) -> None:
-        """With `lead_first` there is one question, and its lead goes before the context."""
+    def __init__(
+        self, questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+    ) -> None:
+        """With `lead_first` there is one question, and its lead goes before the context.
+
+        With a `layer`, booleans are also read there.
+        """
         self.lead_first, self._prompt = lead_first, prompt
         tails = {
             q: prompt.opener + (() if lead_first else q.lead) + q.trie.trunk for q in questions
@@ -55,39 +64,60 @@ class Sheet:
         self._extension: Tokens = ()
         if len(questions) == 1 and len(tail := tails[questions[0]]) > _TAIL_TOKENS:
             self._extension, tails[questions[0]] = tail[:-1], tail[-1:]
-        self._crowns = _grow([(q, tails[q]) for q in self.questions])
+        self._judged = [q for q in self.questions if layer and q.is_judged]
+        self._crowns = _grow([(q, tails[q]) for q in self.questions], set(self._judged), layer)
         self._trie = Continuations.side_by_side([q.trie for q in self.questions])
         self._bounds = [0, *accumulate(len(q.proposal.candidates) for q in self.questions)]
 
-    def score(self, context: Tokens) -> Job[list[Floats]]:
-        """The log-probabilities of each question's candidates."""
+    def score(self, context: Tokens) -> Job[tuple[list[Floats], dict[Question, Floats]]]:
+        """The log-probabilities of each question's candidates, and each boolean's state."""
         stem = self._prompt.stem(context, self._lead) + self._extension
         readings = yield [Tree(stem, crown, owners) for crown, owners in self._crowns]
         edges = np.concatenate([reading.logprobs for reading in readings] or [np.zeros(0)])
         scores = self._trie.score(edges)
-        return [scores[start:end] for start, end in pairwise(self._bounds)]
+        states = (row for reading in readings for matrix in reading.states for row in matrix)
+        return (
+            [scores[start:end] for start, end in pairwise(self._bounds)],
+            dict(zip(self._judged, states, strict=True)),
+        )
 
 
-def lay_out(questions: Sequence[Question], prompt: Prompt, lead_first: bool) -> list[Sheet]:
+def lay_out(
+    questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+) -> list[Sheet]:
     """As few sheets as the questions allow."""
     alone = [q for q in questions if lead_first or len(q.lead + q.trie.trunk) > _TAIL_TOKENS]
     shared = list(set(questions).difference(alone))
     shared.sort(key=lambda question: question.field.name)
     groups = [[question] for question in alone] + ([shared] if shared else [])
-    return [Sheet(group, prompt, lead_first) for group in groups]
+    return [Sheet(group, prompt, lead_first, layer) for group in groups]
 
 
-def _grow(tails: Sequence[tuple[Question, Tokens]]) -> list[tuple[Crown, tuple[str, ...]]]:
+@attrs.define
+class _Draft:
+    builder: CrownBuilder = attrs.field(factory=CrownBuilder)
+    owners: dict[str, None] = attrs.field(factory=dict)
+    judged: list[int] = attrs.field(factory=list)
+
+
+def _grow(
+    tails: Sequence[tuple[Question, Tokens]], judged: Collection[Question], layer: int | None
+) -> list[tuple[Crown, tuple[str, ...]]]:
     """Crowns that hold every branch in order, each with the names of the fields in it."""
-    crowns: list[tuple[CrownBuilder, dict[str, None]]] = []
+    drafts: list[_Draft] = []
     for question, tail in tails:
         root = None
-        for branch in question.trie.branches:
-            if not crowns or len(crowns[-1][0]) >= _CROWN_TOKENS:
-                crowns.append((CrownBuilder(), {}))
+        for index, branch in enumerate(question.trie.branches):
+            if not drafts or len(drafts[-1].builder) >= _CROWN_TOKENS:
+                drafts.append(_Draft())
                 root = None
-            builder, owners = crowns[-1]
-            root = builder.add(tail) if root is None else root
-            builder.ask_tokens(builder.add(branch.path, root), branch.tokens)
-            owners[question.field.name] = None
-    return [(builder.build(), tuple(owners)) for builder, owners in crowns]
+            draft = drafts[-1]
+            root = draft.builder.add(tail) if root is None else root
+            draft.builder.ask_tokens(draft.builder.add(branch.path, root), branch.tokens)
+            draft.owners[question.field.name] = None
+            if not index and question in judged:
+                draft.judged.append(root)
+    for draft in drafts:
+        if layer and draft.judged:
+            draft.builder.ask_state(draft.judged, layer)
+    return [(draft.builder.build(), tuple(draft.owners)) for draft in drafts]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import attrs
 import numpy as np
@@ -27,12 +27,18 @@ class Scored:
     proposal: Proposal
     scores: Floats
     """The log-score of each candidate, before priors and calibration."""
+    state: Floats | None = None
+    """For a boolean, the hidden state at the end of its question."""
 
 
 class Readout:
-    def __init__(self, fields: Sequence[Field], runtime: Runtime) -> None:
+    def __init__(self, fields: Sequence[Field], runtime: Runtime, layer: int | None = None) -> None:
+        """Booleans' states are read at `layer`; by default, where the calibration has its judge."""
         self.names = [field.name for field in fields]
         self._runtime, self._prompt = runtime, runtime.prompt
+        self._judge = runtime.calibration.judge
+        self._layer = self._judge.layer if self._judge else layer
+        self._lay_out = partial(lay_out, prompt=self._prompt, layer=self._layer)
         tokenizer = runtime.prompt.tokenizer
         proposers = {
             f: TrieProposer(tokenizer, make_proposer(f, runtime.resources)) for f in fields
@@ -45,12 +51,13 @@ class Readout:
         self._static_sheets = lru_cache(maxsize=8)(self._lay_out_static)
 
     def solve(self, task: Task) -> Job[dict[str, Answer]]:
-        answers = {}
-        for s in (yield from self.score(task)):
+        scored = yield from self.score(task)
+        answers, odds = {}, self._judged_odds(scored)
+        for s in scored:
             scale = self._scales.get(s.field) or self._runtime.calibration.scale(
                 s.field, s.proposal
             )
-            answers[s.field.name] = scale.answer(s.scores)
+            answers[s.field.name] = scale.judged(odds[s]) if s in odds else scale.answer(s.scores)
         return answers
 
     def score(self, task: Task) -> Job[list[Scored]]:
@@ -64,11 +71,18 @@ class Readout:
         leading = [q for q in dynamic if q.proposal.steady and len(q.lead) > longest]
         sheets = [
             *self._static_sheets(following),
-            *lay_out(leading, self._prompt, lead_first=True),
-            *lay_out([q for q in dynamic if q not in leading], self._prompt, lead_first=False),
+            *self._lay_out(leading, lead_first=True),
+            *self._lay_out([q for q in dynamic if q not in leading], lead_first=False),
         ]
         results = yield from together(self._ask(sheet, task.tokens) for sheet in sheets)
         return [*self._settled, *settled, *(scored for result in results for scored in result)]
+
+    def _judged_odds(self, scored: Sequence[Scored]) -> dict[Scored, float]:
+        judged = [s for s in scored if s.state is not None]
+        if not (self._judge and judged):
+            return {}
+        scores, states = np.array([s.scores for s in judged]), np.array([s.state for s in judged])
+        return dict(zip(judged, self._judge.odds(scores, states).tolist(), strict=True))
 
     def _encode(self, proposals: dict[Field, Proposal]) -> tuple[list[Scored], list[Question]]:
         """Sets apart the fields that need no model."""
@@ -78,20 +92,20 @@ class Readout:
         )
 
     def _lay_out_static(self, following: int) -> list[Sheet]:
-        after = lay_out(self._static[:following], self._prompt, lead_first=False)
-        return after + lay_out(self._static[following:], self._prompt, lead_first=True)
+        after = self._lay_out(self._static[:following], lead_first=False)
+        return after + self._lay_out(self._static[following:], lead_first=True)
 
     def _ask(self, sheet: Sheet, context: Tokens) -> Job[list[Scored]]:
         first = sheet.lead_first
         jobs = [sheet.score(context)]
         if new := [q for q in sheet.questions if q.proposal.contrast and first not in q.blanks]:
-            blank = Sheet(new, self._prompt, first)
+            blank = Sheet(new, self._prompt, first, layer=None)
             jobs.append(blank.score(()))
-        results = yield from together(jobs)
+        (found, states), *blanks = yield from together(jobs)
         if new:
-            for question, scores in zip(blank.questions, results[1], strict=True):
+            for question, scores in zip(blank.questions, blanks[0][0], strict=True):
                 question.blanks.setdefault(first, scores)
         return [
-            Scored(q.field, q.proposal, q.contrasted(scores, first))
-            for q, scores in zip(sheet.questions, results[0], strict=True)
+            Scored(q.field, q.proposal, q.contrasted(scores, first), states.get(q))
+            for q, scores in zip(sheet.questions, found, strict=True)
         ]

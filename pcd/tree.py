@@ -17,7 +17,7 @@ STEM = -1
 
 @attrs.frozen
 class StateRead:
-    """The hidden state after `layer` layers, averaged over `nodes`."""
+    """The hidden states of `nodes` after `layer` layers."""
 
     nodes: tuple[int, ...]
     layer: int
@@ -120,6 +120,7 @@ class Reading:
     vocabulary: Floats
     """One row of logits a node."""
     states: tuple[Floats, ...]
+    """For each `StateRead`, one row a node."""
     kept: list[int] = attrs.field(factory=list)
 
     def keep(self, node: int) -> None:

@@ -57,5 +57,5 @@ def _read(crown: Crown, row: int, query: Query, outputs: Outputs) -> Reading:
     return Reading(
         logprobs=log_softmax_groups(edges.astype(np.float64), crown.branch_starts),
         vocabulary=outputs.logits[vocabulary_rows, len(query.tokens) :],
-        states=tuple(state.mean(axis=0) for state in states),
+        states=tuple(states),
     )

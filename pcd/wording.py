@@ -36,6 +36,11 @@ class Wording:
             "Answer: pleased\n",
         ),
         Example(
+            "The tower was finished in 1889 and was the tallest in the world until 1930.\n"
+            "Is it still the tallest?",
+            "Going by the text, is the answer to its question yes? No\n",
+        ),
+        Example(
             "Could you move my dentist appointment to Friday?",
             "What does the writer want? Options: book visit; cancel visit; change date; get price\n"
             "Answer: change date\n"
@@ -44,9 +49,9 @@ class Wording:
             "Is this a request? Yes\n",
         ),
         Example(
-            "Otters live in rivers and along coasts, where they eat fish and crabs. "
+            "Otters live in rivers and along coasts, where they eat fish and crabs.\n"
             "Can they live by the sea?",
-            "Does the text show that they can? Yes\n"
+            "Is the right answer to the question yes? Yes\n"
             "Which subject is it? Options: Biology; History; Law\n"
             "Answer: Biology\n"
             "Is this an advertisement? No\n",

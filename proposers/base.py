@@ -12,7 +12,7 @@ from pcd.field import MAX_CHOICES, Field, Value, as_key, is_value
 from pcd.proposers.continuations import Continuations
 from pcd.wording import ANSWER, one_line, option_list, question
 
-Layout = Literal["boolean", "enum", "score", "blend", "shortlist"]
+Layout = Literal["boolean", "enum", "long_enum", "score", "blend", "shortlist"]
 """The ways of asking that a model is calibrated for."""
 
 
@@ -118,8 +118,17 @@ def _problem(field: Field, proposal: object) -> str | None:
         if not (isinstance(candidate.prior, int | float) and math.isfinite(candidate.prior)):
             return f"gave {quote(value)} a prior that is not a finite number"
         seen.add(value)
+    if proposal.layout == "boolean" and not _is_yes_then_no(proposal):
+        return (
+            'named the layout "boolean", which needs the candidates True and False, in that order'
+        )
     if not seen.isdisjoint(proposal.left_out):
         return "both offered a value and left it out"
     if allowed and not allowed.issuperset((type(value), value) for value in proposal.left_out):
         return "left out a value that is not among the field's choices"
     return None
+
+
+def _is_yes_then_no(proposal: Proposal) -> bool:
+    values = [candidate.value for candidate in proposal.candidates]
+    return len(values) < 2 or ([*map(repr, values)] == ["True", "False"] and not proposal.left_out)

@@ -35,5 +35,7 @@ def candidates_for(choices: Sequence[Choice]) -> list[Candidate]:
 
 
 def whole_list(field: Field, candidates: Sequence[Candidate]) -> Proposal:
-    contrast = _CONTRAST if len(candidates) > _PLAIN_CHOICES else 0.0
-    return attrs.evolve(multiple_choice(field, candidates, "enum"), contrast=contrast, steady=True)
+    plain = attrs.evolve(multiple_choice(field, candidates, "enum"), steady=True)
+    if len(candidates) <= _PLAIN_CHOICES:
+        return plain
+    return attrs.evolve(plain, contrast=_CONTRAST, layout="long_enum")

@@ -11,7 +11,8 @@ from pcd.field import Choice, Field
 from pcd.proposers.base import Candidate, Proposal, multiple_choice
 from pcd.proposers.catch_all import catch_all, is_suggested
 from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
-from pcd.proposers.similarity import ChoiceIndex, is_code, passages
+from pcd.proposers.overlap import WordIndex
+from pcd.proposers.similarity import ChoiceIndex, describe, is_code, passages
 from pcd.tokens import Floats, Ints
 
 # Until the model is calibrated.
@@ -19,6 +20,7 @@ _NATS_A_COSINE = 25.0
 # The model's vote does not lift a choice that is further behind, so its tokens would be wasted.
 _REACH = 0.18
 _FEWEST = 2
+_COSINES_AN_OVERLAP = 0.25
 # A catch-all resembles no text. It draws level with a best choice that is neither close to the
 # text nor well ahead of the pack.
 _CLOSE, _AHEAD, _PACK_RANK = 0.4, 0.12, 5
@@ -50,6 +52,9 @@ class _Drafter:
         self._index = ChoiceIndex(field, embedder)
         choices, catcher = self._index.choices, catch_all(field)
         self._candidates = _in_words(choices)
+        # Names alone are too short: a text often has the words of a neighbour's name.
+        described = sum(bool(choice.description) for choice in choices) > len(choices) / 2
+        self._words = WordIndex([describe(choice)[0] for choice in choices]) if described else None
         self._catcher = choices.index(catcher) if catcher else None
         self._handicap = _SUGGESTED if catcher and is_suggested(field, catcher) else 0.0
         if self._catcher is not None:
@@ -59,6 +64,8 @@ class _Drafter:
 
     def draft(self, context: Context, size: int) -> Proposal:
         similarities = self._index.similarities(context)
+        if self._words:
+            similarities += _COSINES_AN_OVERLAP * self._words.overlaps(" ".join(passages(context)))
         ranked = np.argsort(-similarities, kind="stable")
         if self._catcher is not None:
             ranked = ranked[ranked != self._catcher]

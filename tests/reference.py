@@ -98,10 +98,20 @@ def reference_probs(stock, engine, context, schema):
         try:
             while True:
                 trees = job.send(readings)
-                readings = [Reading(np.log(branch_probs(stock, t)), np.zeros(0), ()) for t in trees]
+                readings = [_reading(stock, tree) for tree in trees]
         except StopIteration as done:
             probs[name] = done.value[name].probs
     return probs
+
+
+def _reading(stock, tree):
+    states = tuple(
+        np.array(
+            [stock.states(tree.stem + path_to(tree.crown, n), read.layer)[-1] for n in read.nodes]
+        )
+        for read in tree.crown.states
+    )
+    return Reading(np.log(branch_probs(stock, tree)), np.zeros(0), states)
 
 
 def probs_of(decision):

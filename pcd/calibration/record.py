@@ -9,6 +9,7 @@ from pathlib import Path
 import attrs
 
 from pcd.atomic import draft_of
+from pcd.calibration.judge import Judge
 from pcd.calibration.terms import FITTED
 from pcd.errors import ModelError, SchemaError, first_line
 from pcd.proposers.base import Layout
@@ -24,6 +25,8 @@ class Subject:
     quantize: str | None
     prompt: str
     embedder: str | None
+    thorough: bool = False
+    """On all the probes, not a sample."""
 
     @property
     def key(self) -> str:
@@ -41,6 +44,8 @@ class Record:
     """The model's, for people."""
     subject: Subject
     weights: dict[Layout, dict[str, float]]
+    judge: Judge | None = None
+    """It comes before the weights of booleans."""
 
     def __attrs_post_init__(self) -> None:
         for layout, weights in self.weights.items():

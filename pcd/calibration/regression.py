@@ -2,28 +2,75 @@
 
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
+from pcd.calibration.judge import Judge, directions
 from pcd.calibration.terms import NEUTRAL, Terms, logits_of
-from pcd.tokens import Floats
+from pcd.tokens import Floats, Mask
 
 # The probes are few, so weights are drawn gently to the neutral ones.
 _RIDGE = 0.05
 # A model that fails the probes gets flat probabilities, but is never ignored or turned around.
 _LEAST = {"model": 0.25, "prior": 0.0}
 
+_FOLDS = 5
+# Real texts are less tidy than probes, so a judge is held in more tightly than would suit those.
+_JUDGE_FREEDOM = 29.0
+# The spread of the model's own log-odds as a feature, where that of a whole state is 1.
+_ODDS_SPREAD = 0.15
 
-def fit_weights(names: Sequence[str], cases: Sequence[tuple[Terms, int]]) -> dict[str, float]:
-    """Each case is a probe's terms, and the index of its label."""
+
+@attrs.frozen(eq=False)
+class Case:
+    terms: Terms
+    label: int
+    """The index of the right value."""
+    weight: float = 1.0
+
+
+def fit_weights(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]:
     from scipy.optimize import minimize
 
     neutral = np.array([NEUTRAL[name] for name in names], float)
+    sizes = [len(case.terms["model"]) for case in cases]
+    starts = np.cumsum([0, *sizes[:-1]])
+    labels, counts = starts + [case.label for case in cases], [case.weight for case in cases]
+    terms = {
+        name: np.concatenate([case.terms.get(name, 0 * case.terms["model"]) for case in cases])
+        for name in NEUTRAL
+    }
 
     def loss(vector: Floats) -> float:
-        weights = dict(zip(names, vector, strict=True))
-        scored = ((logits_of(terms, weights), label) for terms, label in cases)
-        surprise = sum(np.logaddexp.reduce(logits) - logits[label] for logits, label in scored)
+        logits = logits_of(terms, dict(zip(names, vector, strict=True)))
+        surprise = (np.logaddexp.reduceat(logits, starts) - logits[labels]) @ counts
         return float(surprise + _RIDGE * np.sum((vector - neutral) ** 2))
 
     best = minimize(loss, neutral, bounds=[(_LEAST.get(name), None) for name in names])
     return dict(zip(names, best.x.round(3).tolist(), strict=True))
+
+
+def fit_judge(
+    layer: int, cases: Sequence[Case], states: Floats, groups: Sequence[int]
+) -> tuple[Judge, Floats]:
+    """Also each case's log-odds by a judge that saw none of its group. Yes is the first value."""
+    from sklearn.linear_model import LogisticRegression
+
+    odds = np.array([case.terms["model"][0] - case.terms["model"][1] for case in cases])
+    yes, counts = np.array([c.label == 0 for c in cases]), np.array([c.weight for c in cases])
+    raw = np.column_stack([directions(states), odds])
+    centre, spread = raw.mean(0), raw.std(0) + 1e-9
+    spread *= [*[np.sqrt(states.shape[1])] * states.shape[1], 1 / _ODDS_SPREAD]
+    features = (raw - centre) / spread
+
+    def fit(rows: Mask | slice) -> LogisticRegression:
+        model = LogisticRegression(C=_JUDGE_FREEDOM / np.sqrt(counts.sum()), max_iter=500)
+        return model.fit(features[rows], yes[rows], counts[rows])
+
+    folds, held_out = np.array(groups) % _FOLDS, np.empty(len(cases))
+    for fold in np.unique(folds):
+        held_out[folds == fold] = fit(folds != fold).decision_function(features[folds == fold])
+    model = fit(slice(None))
+    weights = model.coef_[0] / spread
+    bias = float(model.intercept_[0] - weights @ centre)
+    return Judge.of(layer, float(weights[-1]), bias, weights[:-1]), held_out

@@ -6,6 +6,7 @@ from typing import Literal
 import attrs
 import numpy as np
 
+from pcd.calibration.judge import Judge
 from pcd.calibration.record import Record
 from pcd.calibration.terms import NEUTRAL, logits_of, terms_of, values_of
 from pcd.decision import Answer
@@ -38,6 +39,16 @@ class Scale:
         total = sum(odds)
         return Answer({v: o / total for v, o in zip(self.values, odds, strict=True)}, self.source)
 
+    def judged(self, odds: float) -> Answer:
+        """For a yes or no whose log-odds a judge has given."""
+        logit = self.slope * odds + self.offsets[0] - self.offsets[1]
+        rest = math.exp(-abs(logit))
+        more, less = 1 / (1 + rest), rest / (1 + rest)
+        probs: dict[Value, float] = (
+            {True: more, False: less} if logit > 0 else {True: less, False: more}
+        )
+        return Answer(probs, self.source)
+
 
 @attrs.frozen
 class Calibration:
@@ -45,6 +56,10 @@ class Calibration:
     """The engine's, for fields that set none. It applies on top of the weights."""
     record: Record | None = None
     source: Source = "none"
+
+    @property
+    def judge(self) -> Judge | None:
+        return self.record.judge if self.record else None
 
     def scale(self, field: Field, proposal: Proposal) -> Scale:
         """Works out all that does not depend on the model's scores."""

@@ -8,7 +8,8 @@ from pathlib import Path
 import attrs
 
 from pcd.backends.fingerprint import fingerprint
-from pcd.calibration.probing import PROBES, RunMany, measure
+from pcd.calibration import corpus
+from pcd.calibration.probing import RunMany, measure
 from pcd.calibration.record import Record, Subject
 from pcd.calibration.scaling import Calibration, Source
 from pcd.calibration.terms import FITTED
@@ -32,15 +33,17 @@ def calibrated(runtime: Runtime, run_many: RunMany) -> Runtime:
 
 
 def subject_of(runtime: Runtime) -> Subject:
-    prompt = hashlib.sha256(repr((LAYOUTS_VERSION, runtime.prompt.prefix)).encode())
-    for layout in FITTED:
-        prompt.update((PROBES / f"{layout}.toml").read_text(encoding="utf-8").encode())
+    asked = repr((LAYOUTS_VERSION, runtime.prompt.prefix, corpus.digest()))
+    prompt = hashlib.sha256(asked.encode()).hexdigest()
     embedder = None
     if runtime.embedder:  # The default one is known without fetching it.
         usual = runtime.embedder.source == DEFAULT_EMBEDDER
         embedder = DEFAULT_FINGERPRINT if usual else runtime.embedder.fingerprint
-    model, quantize = runtime.model, runtime.config.engine.quantize
-    return Subject(fingerprint(model.folder), model.dtype, quantize, prompt.hexdigest(), embedder)
+    model, settings = runtime.model, runtime.config.engine
+    thorough = settings.calibration == "thorough"
+    return Subject(
+        fingerprint(model.folder), model.dtype, settings.quantize, prompt, embedder, thorough
+    )
 
 
 def saved_folder() -> Path:
@@ -52,13 +55,15 @@ def saved_folder() -> Path:
 
 def _find(runtime: Runtime, run_many: RunMany) -> tuple[Record, Source]:
     subject, setting = subject_of(runtime), runtime.config.engine.calibration
-    if setting != "auto":
+    if setting not in ("auto", "thorough"):
         record = Record.read(setting)
         if changed := record.subject.differences(subject):
             raise ModelError(
                 f"the calibration {setting} was made with another {' and '.join(changed)}; "
                 'set calibration = "auto" in [engine] to make a new one'
             )
+        if record.judge and record.judge.layer > runtime.model.layers:
+            raise ModelError(f"the calibration {setting} reads a layer that the model lacks")
         return record, "file"
     for record in map(Record.read, sorted(SHIPPED.glob("*.json"))):
         if not record.subject.differences(subject):
@@ -75,12 +80,11 @@ def _find(runtime: Runtime, run_many: RunMany) -> tuple[Record, Source]:
 
 def complete(record: Record, runtime: Runtime, run_many: RunMany) -> Record:
     """Measures the layouts that `record` lacks. One that cannot be measured stays uncalibrated."""
-    weights = dict(record.weights)
     drafted = {layout for layout, terms in FITTED.items() if "prior" in terms}
     missing: list[Layout] = [
         layout
         for layout in FITTED
-        if layout not in weights and (runtime.embedder or layout not in drafted)
+        if layout not in record.weights and (runtime.embedder or layout not in drafted)
     ]
     if missing:
         _log.warning('Calibrating %s, once; calibration = "off" skips this.', record.name)
@@ -88,10 +92,10 @@ def complete(record: Record, runtime: Runtime, run_many: RunMany) -> Record:
         try:
             if runtime.embedder and layout in drafted:
                 runtime.embedder.embed([])  # It fails once here, and not once a probe.
-            weights[layout] = measure(layout, runtime, run_many)
+            record = measure(record, layout, runtime, run_many)
         except PcdError as error:
             _log.warning("The %s layout stays uncalibrated: %s", layout, error)
-    return attrs.evolve(record, weights=weights)
+    return record
 
 
 def _keep(record: Record, path: Path) -> None:

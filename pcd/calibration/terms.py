@@ -17,6 +17,7 @@ NEUTRAL: Weights = {"model": 1.0, "prior": 1.0, "yes": 0, "ends": 0, "left_out":
 FITTED: Mapping[Layout, tuple[str, ...]] = {
     "boolean": ("model", "yes"),
     "enum": ("model",),
+    "long_enum": ("model",),
     "score": ("model", "ends"),
     "blend": ("model", "prior"),
     "shortlist": ("model", "prior", "left_out"),

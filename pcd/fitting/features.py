@@ -64,7 +64,7 @@ class FeatureReader:
         features: dict[str, Matrix] = {}
         if self._states:
             (reading,) = yield [self._tree(task)]
-            states = (state.astype(np.float32) for state in reading.states)
+            states = (state.mean(axis=0, dtype=np.float32) for state in reading.states)
             features.update(zip(self._states, states, strict=True))
         if self._embedder:
             task.tally.embedder_calls += 1

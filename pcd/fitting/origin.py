@@ -23,7 +23,8 @@ def origin_of(runtime: Runtime, fields: Mapping[str, FieldModel]) -> Origin:
     reads_out = any(field.readout_weight for field in fields.values())
     subject, calibration = subject_of(runtime), runtime.calibration
     # Not the calibration's weights: each float type has its own, with much the same effect.
-    readout = (subject.prompt, subject.embedder, calibration.temperature, bool(calibration.record))
+    probing = calibration.record and calibration.record.subject.thorough
+    readout = (subject.prompt, subject.embedder, calibration.temperature, probing)
     return Origin(
         model_name=runtime.model.name,
         model=subject.model + (subject.quantize or ""),

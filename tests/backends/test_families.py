@@ -167,7 +167,7 @@ def test_the_whole_vocabulary_and_hidden_states_come_with_the_candidates(tiny_en
     vocabulary = stock.logits(stem + path_to(tree.crown, other))
     np.testing.assert_allclose(reading.vocabulary[0], vocabulary, atol=1e-3)
     states = stock.states((*stem, 40, 41), layer=2)
-    np.testing.assert_allclose(reading.states[0], states[-2:].mean(axis=0), atol=1e-3)
+    np.testing.assert_allclose(reading.states[0], states[-2:], atol=1e-3)
 
 
 def test_a_shallow_tree_neither_spoils_nor_serves_a_deep_one(tiny_engine, tiny_model):
@@ -179,7 +179,7 @@ def test_a_shallow_tree_neither_spoils_nor_serves_a_deep_one(tiny_engine, tiny_m
         readings = [
             r for trees in rounds for r in read(tiny_engine, *trees, namespace=namespace)[0]
         ]
-        np.testing.assert_allclose(readings[0].states[0], state, atol=1e-3)
+        np.testing.assert_allclose(readings[0].states[0][0], state, atol=1e-3)
         assert np.exp(readings[1].logprobs) == pytest.approx(branch_probs(stock, deep), abs=1e-4)
 
 

@@ -76,7 +76,7 @@ def test_a_pass_on_another_device_makes_one_transfer_each_way(tiny_model):
     with Transfers() as transfers:
         (reading,) = verify(backend, forest)
     assert transfers.seen == ["meta", "cpu"]
-    assert [state.shape for state in reading.states] == [(64,), (64,)]
+    assert [state.shape for state in reading.states] == [(1, 64), (1, 64)]
 
 
 def test_another_device_gets_its_whole_cache_at_once(tiny_model):

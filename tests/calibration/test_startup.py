@@ -30,11 +30,12 @@ def measured(monkeypatch):
     """The layouts that were probed. Only enums really are, which keeps the tests quick."""
     layouts = []
 
-    def spy(layout, runtime, run_many):
+    def spy(record, layout, runtime, run_many):
         layouts.append(layout)
         if layout == "enum":
-            return measure(layout, runtime, run_many)
-        return dict.fromkeys(FITTED[layout], 0.5)
+            return measure(record, layout, runtime, run_many)
+        weights = {layout: dict.fromkeys(FITTED[layout], 0.5)}
+        return attrs.evolve(record, weights=record.weights | weights)
 
     monkeypatch.setattr(startup, "measure", spy)
     return layouts
@@ -53,6 +54,18 @@ def test_a_new_model_calibrates_every_layout(tiny_model, saved):
     assert sources(decide(tiny_model)) == {"probes"}
     [file] = saved.iterdir()
     assert Record.read(file).weights.keys() == FITTED.keys()
+    assert Record.read(file).judge.layer == 2
+
+
+def test_a_first_calibration_takes_about_ten_thousand_tokens(tiny_model):
+    engine, requests = load(tiny_model), []
+
+    def run_many(given):
+        requests.extend(given := list(given))
+        return engine.run_many(given)
+
+    startup.complete(Record("", startup.subject_of(engine.runtime), {}), engine.runtime, run_many)
+    assert 8_000 < sum(request.tally.tokens_computed for request in requests) < 12_000
 
 
 def test_a_second_start_probes_nothing_and_answers_alike(tiny_model, backend, saved, measured):
@@ -62,10 +75,17 @@ def test_a_second_start_probes_nothing_and_answers_alike(tiny_model, backend, sa
     assert attrs.evolve(first.stats, elapsed_ms=0) == attrs.evolve(second.stats, elapsed_ms=0)
 
 
-def test_another_prompt_or_precision_gets_its_own_calibration(tiny_model, saved, measured):
-    for options in ({}, {"prompt": {"instructions": "Answer."}}, {"dtype": "bfloat16"}):
+def test_another_prompt_precision_or_depth_of_probing_gets_its_own_calibration(
+    tiny_model, saved, measured
+):
+    for options in (
+        {},
+        {"prompt": {"instructions": "Answer."}},
+        {"dtype": "bfloat16"},
+        {"calibration": "thorough"},
+    ):
         decide(tiny_model, **options)
-    assert len(list(saved.iterdir())) == 3
+    assert len(list(saved.iterdir())) == 4
 
 
 def test_a_damaged_file_is_made_anew(tiny_model, saved, measured):
@@ -126,6 +146,7 @@ def test_the_shipped_calibrations_are_for_todays_prompt_and_probes(engine):
     for record in map(Record.read, startup.SHIPPED.glob("*.json")):
         assert set(record.subject.differences(today)) <= {"model"}
         assert record.weights.keys() == FITTED.keys()
+        assert record.subject.thorough
     assert Embedder().fingerprint == DEFAULT_FINGERPRINT
 
 
@@ -133,5 +154,5 @@ def test_a_shipped_model_does_not_wait_and_gets_what_probing_would_give(engine, 
     config = engine.config.updated(calibration="auto")
     found = startup.calibrated(attrs.evolve(engine.runtime, config=config), None).calibration
     assert found.source == "shipped"
-    fresh = measure("blend", engine.runtime, engine.run_many)
-    assert fresh == pytest.approx(found.record.weights["blend"], abs=0.05)
+    fresh = measure(found.record, "blend", engine.runtime, engine.run_many)
+    assert fresh.weights["blend"] == pytest.approx(found.record.weights["blend"], abs=0.05)

@@ -143,6 +143,7 @@ def test_candidates_that_change_leave_the_context_cached(tiny_engine):
         (Proposal([Candidate("a", ("",))]), 'gave "a" a spelling that is empty'),
         (Proposal([Candidate("a", prior=math.nan)]), 'gave "a" a prior that is not a finite'),
         (Proposal([], tail=3), "gave a lead or a tail that is not a string"),
+        (Proposal(map(Candidate, "ab"), layout="boolean"), 'named the layout "boolean", which'),
     ],
     ids=lambda case: case if isinstance(case, str) else "",
 )

@@ -142,3 +142,13 @@ def test_text_in_another_language_gets_the_answer_of_the_whole_list(tiny_engine,
 def test_a_size_under_two_is_refused(tiny_engine):
     with pytest.raises(PcdError, match="size must be a whole number of at least 2"):
         tiny_engine.decide(PIPES, {"job": trade(proposer="shortlist", proposer_args={"size": 1})})
+
+
+def test_a_rare_word_decides_between_descriptions_that_embed_alike(propose):
+    makers = ["Zorblat", "Zorvex", "Zornik", "Zorquil", "Zormand", "Zorpath", "Zorgle", "Zorwin"]
+    field = trade({f"P{i}": f"Spare parts for {maker} pumps" for i, maker in enumerate(makers)})
+    for i, maker in enumerate(makers):
+        proposal = propose(f"The seal on our {maker} is leaking.", field)
+        first, second = sorted((c.prior for c in proposal.candidates), reverse=True)[:2]
+        assert best(proposal) == f"P{i}"
+        assert first - second > 5

@@ -1,0 +1,31 @@
+import tomllib
+
+import pytest
+
+from pcd.calibration import corpus
+from pcd.calibration.terms import FITTED
+
+
+@pytest.mark.parametrize("layout", FITTED)
+def test_every_label_is_a_value_of_its_field(layout):
+    for probe in corpus.probes_for(layout, thorough=True):
+        for field, label in probe.labels.items():
+            assert label in [choice.value for choice in field.options], probe.text
+
+
+def test_rows_name_only_flags_of_their_set():
+    for table in tomllib.loads((corpus._FOLDER / "flags.toml").read_text("utf-8"))["sets"]:
+        for text, *lists in table["rows"]:
+            assert {name for names in lists for name in names} <= table["flags"].keys(), text
+
+
+def test_the_quick_sample_is_fixed_and_has_both_kinds_of_boolean():
+    first, second = (corpus.probes_for("boolean", thorough=False) for _ in range(2))
+    assert [probe.text for probe in first] == [probe.text for probe in second]
+    assert 10 < sum(len(probe.labels) == 1 for probe in first) < len(first) - 10
+
+
+def test_no_probe_of_some_length_is_a_row_of_the_public_sets(shared_data):
+    public = "".join(file.read_text("utf-8") for file in shared_data.glob("*/*.jsonl")).casefold()
+    texts = {probe.text for layout in FITTED for probe in corpus.probes_for(layout, thorough=True)}
+    assert not [text for text in texts if len(text) > 20 and f'"{text.casefold()}"' in public]
