@@ -1,5 +1,7 @@
 """The models that tests run on."""
 
+from unittest.mock import patch
+
 from pcd import Engine
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -8,6 +10,12 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def load(model=SMALL, backend="torch", dtype="float32", **options):
     """An engine for tests: exact, and ready at once."""
     return Engine.load(model, backend, dtype, **{"calibration": "off"} | options)
+
+
+def load_as_on_a_gpu(model, **options):
+    """An engine on the CPU that pads, preallocates and attends as it would on a GPU."""
+    with patch("pcd.backends.torch.backend._TILED_DEVICES", ()):
+        return load(model, prepack=False, **{"cache": {"max_bytes": 1 << 22}} | options)
 
 
 def make_tiny(folder, family="llama", **settings):

@@ -7,7 +7,7 @@ import pytest
 
 from pcd.errors import ModelError
 from pcd.tree import CrownBuilder, Tree
-from tests.models import load, make_tiny
+from tests.models import load, load_as_on_a_gpu, make_tiny
 from tests.reference import STOCK, StockTorch, branch_probs, path_to, read
 
 SLIDING = {"sliding_window": 12, "query_pre_attn_scalar": 24}
@@ -79,9 +79,7 @@ def test_a_forest_scores_as_each_path_alone_does(family, backend):
 
 
 def test_the_attention_for_gpus_scores_alike(family):
-    engine = load(family, prepack=False)
-    engine.backend.dense = True
-    assert_agrees(engine, StockTorch(family))
+    assert_agrees(load_as_on_a_gpu(family), StockTorch(family))
 
 
 def test_a_model_with_learned_positions_runs_on_torch(tmp_path):

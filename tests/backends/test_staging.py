@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pcd import PcdError
 from pcd.backends.torch.staging import bucket
 from pcd.forest import Planting, pack
-from pcd.tree import CrownBuilder
+from pcd.tree import CrownBuilder, Tree
 from pcd.verifier import verify
-from tests.models import load
+from tests.models import load, load_as_on_a_gpu
+from tests.reference import StockTorch, branch_probs, read
 
 SCHEMA = {
     "urgent": {"type": "boolean"},
@@ -51,8 +53,7 @@ def test_a_full_budget_of_sizes_falls_into_few_buckets():
 
 
 def test_padded_passes_have_few_shapes_and_change_no_answer(tiny_model):
-    plain, padded = load(tiny_model), load(tiny_model)
-    padded.backend.dense, widths = True, set()
+    plain, padded, widths = load(tiny_model), load_as_on_a_gpu(tiny_model), set()
     padded.backend._model.register_forward_pre_hook(
         lambda _, args, options: widths.add(options["input_ids"].shape[1]), with_kwargs=True
     )
@@ -84,3 +85,29 @@ def test_another_device_gets_its_whole_cache_at_once(tiny_model):
     engine = load(tiny_model, device="meta", cache=budget)
     assert engine.cache.pool.size * engine.model.slot_bytes == budget["max_bytes"]
     assert load(tiny_model, cache=budget).cache.pool.size == 0
+
+
+def test_layers_that_a_shallow_pass_left_unwritten_spoil_no_deep_tree(tiny_model, monkeypatch):
+    def dirty(tensor, *size):
+        return tensor.new_full(size, torch.nan)
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", dirty)
+    engine, state, tokens = load_as_on_a_gpu(tiny_model), CrownBuilder(), CrownBuilder()
+    state.ask_state([state.add((40,))], layer=1)
+    tokens.ask_tokens(tokens.add((41,)), (30, 31))
+    shallow, deep = Tree((50, 51, 52), state.build()), Tree((60, 61), tokens.build())
+    read(engine, shallow)
+    (_, reading), _ = read(engine, shallow, deep)
+    expected = branch_probs(StockTorch(tiny_model), deep)
+    assert np.exp(reading.logprobs) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_full_device_gets_an_error_that_names_the_setting(tiny_model, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    engine = load_as_on_a_gpu(tiny_model)
+    with monkeypatch.context() as patched, pytest.raises(PcdError, match="lower max_bytes"):
+        patched.setattr(torch.Tensor, "new_zeros", full)
+        engine.decide("Hello", SCHEMA)
+    assert engine.decide("Hello", SCHEMA).stats.forward_passes == 1

@@ -27,6 +27,8 @@ from pcd.tokens import Floats, Ints, Tokens
 _ATTENTION = "pcd_forest"
 # Larger intermediate results would be new memory each time, which the system must clear.
 _CPU_ROWS_AT_ONCE = 512
+# On any other, a pass runs whole, in few shapes and with few calls.
+_TILED_DEVICES = ("cpu",)
 
 
 @attrs.define(eq=False)
@@ -114,9 +116,9 @@ class TorchBackend:
         expected: Floats | None,
     ) -> None:
         """`expected` are the stock answers of a model whose family the tests do not cover."""
-        self._model, self._pool, self._device = model, KVPool(), model.device
-        self.dense = model.device.type != "cpu"
-        """Whether passes run as a GPU likes them: whole, in few shapes, and with few calls."""
+        self._model, self._device = model, model.device
+        self._dense = model.device.type not in _TILED_DEVICES
+        self._pool = KVPool(cleared=self._dense)
         config = model.config.get_text_config()
         layers = _find_layers(model, config.num_hidden_layers, name)
         self._windows, self._scores = _sliding_windows(config), _score_dtype(config, model.dtype)
@@ -131,7 +133,7 @@ class TorchBackend:
             layers=len(layers),
             window=window,
             slot_bytes=0,
-            preallocates=self.dense,
+            preallocates=self._dense,
         )
         if expected is None:
             width = config.num_key_value_heads * layers[0].self_attn.head_dim
@@ -143,10 +145,19 @@ class TorchBackend:
             slot_bytes = self._pool.slot_bytes
         self.info = attrs.evolve(self.info, slot_bytes=slot_bytes)
 
-    @torch.inference_mode()
     def forward(self, forest: Forest, query: Query) -> Outputs:
+        try:
+            with torch.inference_mode():
+                return self._run(forest, query)
+        except torch.OutOfMemoryError:
+            raise ModelError(
+                f"{self._device} is out of memory; lower max_bytes in [cache], all of which is "
+                "taken at once, or token_budget in [engine]"
+            ) from None
+
+    def _run(self, forest: Forest, query: Query) -> Outputs:
         attention: Attention
-        if self.dense:
+        if self._dense:
             inputs, sight = stage_bucketed(forest, query, self._device)
             attention = DenseAttention(sight, inputs.positions)
         else:
@@ -207,11 +218,11 @@ class TorchBackend:
     def _live_rows(self) -> Ints | None:
         """On a GPU, picking rows out would cost more than computing them."""
         current = self._pass
-        return None if self.dense else current.query.live_rows(current.forest, current.layer)
+        return None if self._dense else current.query.live_rows(current.forest, current.layer)
 
     def _on_live_rows(self, mlp: Callable[..., torch.Tensor], hidden: torch.Tensor) -> torch.Tensor:
         live, count = self._pass.live, hidden.shape[1]
-        if live is None and (self.dense or count <= _CPU_ROWS_AT_ONCE):
+        if live is None and (self._dense or count <= _CPU_ROWS_AT_ONCE):
             return mlp(hidden)
         output = torch.zeros_like(hidden)
         rows = torch.arange(count) if live is None else torch.from_numpy(live)

@@ -6,7 +6,12 @@ import torch
 class KVPool:
     """For each layer, keys and values of shape [heads, slots, size]."""
 
-    def __init__(self) -> None:
+    def __init__(self, cleared: bool) -> None:
+        """Dense attention needs it `cleared`: it reads layers that a shallow pass never wrote.
+
+        A mask hides a stray number there, but not a NaN.
+        """
+        self._cleared = cleared
         self._stores: dict[tuple[int, str], torch.Tensor] = {}
 
     @property
@@ -29,8 +34,9 @@ class KVPool:
     def _store(self, name: tuple[int, str], like: torch.Tensor, size: int) -> torch.Tensor:
         old = self._stores.get(name)
         if old is None or old.shape[1] < size:
-            # No slot is read before it is written, so the system need not provide it until then.
-            grown = like.new_empty(like.shape[0], size, like.shape[2])
+            # The system need not provide uncleared memory until it is written.
+            make = like.new_zeros if self._cleared else like.new_empty
+            grown = make(like.shape[0], size, like.shape[2])
             if old is not None:
                 grown[:, : old.shape[1]] = old
             self._stores[name] = grown
