@@ -34,14 +34,14 @@ class WordIndex:
         """The cosine between `text` and each of the index's, as sets of words weighed by rarity."""
         shared, total = np.zeros(self._count), 0.0
         for stem in _stems(text):
+            total += (square := self._rarity(stem) ** 2)
             if stem in self._holders:
-                shared[self._holders[stem]] += (square := self._rarity(stem) ** 2)
-                total += square
+                shared[self._holders[stem]] += square
         cosines: Floats = shared / self._lengths / math.sqrt(total or 1)
         return cosines
 
     def _rarity(self, stem: str) -> float:
-        return 1 + math.log((1 + self._count) / (1 + len(self._holders[stem])))
+        return 1 + math.log((1 + self._count) / (1 + len(self._holders.get(stem, ()))))
 
 
 def _stems(text: str) -> list[str]:

@@ -20,7 +20,9 @@ _NATS_A_COSINE = 25.0
 # The model's vote does not lift a choice that is further behind, so its tokens would be wasted.
 _REACH = 0.18
 _FEWEST = 2
-_COSINES_AN_OVERLAP = 0.25
+_COSINES_AN_OVERLAP = 0.35
+# A text that shares this much with a description is in its language, however rare its words.
+_TELLING_OVERLAP = 0.3
 # A catch-all resembles no text. It draws level with a best choice that is neither close to the
 # text nor well ahead of the pack.
 _CLOSE, _AHEAD, _PACK_RANK = 0.4, 0.12, 5
@@ -64,20 +66,21 @@ class _Drafter:
 
     def draft(self, context: Context, size: int) -> Proposal:
         similarities = self._index.similarities(context)
-        if self._words:
-            similarities += _COSINES_AN_OVERLAP * self._words.overlaps(" ".join(passages(context)))
-        ranked = np.argsort(-similarities, kind="stable")
-        if self._catcher is not None:
-            ranked = ranked[ranked != self._catcher]
-        in_reach = int(np.sum(similarities[ranked] >= similarities[ranked[0]] - _REACH))
-        if in_reach > size and self._can_show_all and self._is_foreign(context):
+        ranked = self._rank(similarities)
+        overlaps = self._overlaps(context)
+        unclear = _in_reach(similarities, ranked) > size and overlaps.max() < _TELLING_OVERLAP
+        if unclear and self._can_show_all and self._is_foreign(context):
             return whole_list(self._field, self._candidates)
+        level, best = _catching_level(similarities, ranked), similarities[ranked[0]]
+        # Shared words reorder the choices, but lift none against a catch-all: they may be chance.
+        similarities[ranked] += _COSINES_AN_OVERLAP * overlaps[ranked]
+        similarities[ranked] -= similarities[ranked].max() - best
+        ranked = self._rank(similarities)
         # Not by rank: the model's liking for some places would count the embedder's vote twice.
-        shown = sorted(ranked[: np.clip(in_reach, _FEWEST, size)].tolist())
+        shown = sorted(ranked[: np.clip(_in_reach(similarities, ranked), _FEWEST, size)].tolist())
         if self._catcher is not None:
             shown.append(self._catcher)
-            level = max(similarities[self._catcher], _catching_level(similarities, ranked))
-            similarities[self._catcher] = level - self._handicap
+            similarities[self._catcher] = max(similarities[self._catcher], level) - self._handicap
         priors = (_NATS_A_COSINE * similarities).tolist()
         left_out = {c.value: prior for c, prior in zip(self._candidates, priors, strict=True)}
         candidates = [
@@ -87,8 +90,22 @@ class _Drafter:
         proposal = multiple_choice(self._field, candidates, "shortlist")
         return attrs.evolve(proposal, left_out=left_out)
 
+    def _rank(self, similarities: Floats) -> Ints:
+        """All but the catch-all, closest first."""
+        ranked = np.argsort(-similarities, kind="stable")
+        return ranked if self._catcher is None else ranked[ranked != self._catcher]
+
+    def _overlaps(self, context: Context) -> Floats:
+        if self._words is None:
+            return np.zeros(len(self._candidates))
+        return self._words.overlaps(" ".join(passages(context)))
+
     def _is_foreign(self, context: Context) -> bool:
         return self._embedder.familiarity(" ".join(passages(context))) < _FAMILIAR
+
+
+def _in_reach(similarities: Floats, ranked: Ints) -> int:
+    return int(np.sum(similarities[ranked] >= similarities[ranked[0]] - _REACH))
 
 
 def _catching_level(similarities: Floats, ranked: Ints) -> float:

@@ -10,8 +10,9 @@ def test_a_rare_word_counts_for_more_than_a_common_one():
     assert zorblat > 2 * quenby > rope == 0
 
 
-def test_a_text_overlaps_itself_wholly_whatever_else_it_says():
-    assert INDEX.overlaps("rope for boats, please")[2] == pytest.approx(1)
+def test_a_text_overlaps_itself_wholly_and_other_words_dilute_that():
+    assert INDEX.overlaps("rope for boats")[2] == pytest.approx(1)
+    assert INDEX.overlaps("what is the best month for Lisbon")[2] < 0.15
 
 
 @pytest.mark.parametrize("text", ["", "?!", "天気"])

@@ -144,11 +144,34 @@ def test_a_size_under_two_is_refused(tiny_engine):
         tiny_engine.decide(PIPES, {"job": trade(proposer="shortlist", proposer_args={"size": 1})})
 
 
-def test_a_rare_word_decides_between_descriptions_that_embed_alike(propose):
+def test_a_rare_word_decides_between_descriptions_that_embed_alike(propose, monkeypatch):
     makers = ["Zorblat", "Zorvex", "Zornik", "Zorquil", "Zormand", "Zorpath", "Zorgle", "Zorwin"]
-    field = trade({f"P{i}": f"Spare parts for {maker} pumps" for i, maker in enumerate(makers)})
-    for i, maker in enumerate(makers):
+    field = trade({maker.lower(): f"Spare parts for {maker} pumps" for maker in makers})
+
+    def lead(maker):
         proposal = propose(f"The seal on our {maker} is leaking.", field)
-        first, second = sorted((c.prior for c in proposal.candidates), reverse=True)[:2]
-        assert best(proposal) == f"P{i}"
-        assert first - second > 5
+        priors = {c.value: c.prior for c in proposal.candidates} | proposal.left_out
+        return priors.pop(maker.lower()) - max(priors.values())
+
+    with_words = list(map(lead, makers))
+    monkeypatch.setattr("pcd.proposers.shortlist._COSINES_AN_OVERLAP", 0)
+    assert all(ours > lead(maker) + 1 for ours, maker in zip(with_words, makers, strict=True))
+
+
+def test_shared_words_take_nothing_from_a_catch_all(propose, monkeypatch):
+    described = {name: f"Where is the nearest {name.replace('_', ' ')}" for name in TRADES}
+    field = trade(described | {"other": "Anything else"})
+
+    def lead_of_other():
+        priors = {c.value: c.prior for c in propose("where is Mount Everest", field).candidates}
+        return priors.pop("other") - max(priors.values())
+
+    with_words = lead_of_other()
+    monkeypatch.setattr("pcd.proposers.shortlist._COSINES_AN_OVERLAP", 0)
+    assert with_words == pytest.approx(lead_of_other())
+
+
+def test_rare_words_that_the_descriptions_have_do_not_make_a_text_foreign(propose):
+    acids = ["ethyl", "methyl", "propyl", "butyl", "pentyl", "hexyl", "heptyl", "octyl", "nonyl"]
+    field = trade({f"C{i}": f"{acid} phthalates and adipates" for i, acid in enumerate(acids)})
+    assert propose("heptyl phthalates, adipates", field, size=2).layout == "shortlist"
