@@ -9,6 +9,8 @@ import attrs
 
 from pcd.backends import choose
 from pcd.backends.fingerprint import fingerprint
+from pcd.calibration import corpus
+from pcd.calibration.startup import LAYOUTS_VERSION
 from pcd.config import Config
 from pcd.embedder import Embedder
 from pcd.fitting.fitted import Fitted
@@ -54,5 +56,6 @@ def _meaning(config: Config) -> object:
         engine["embedder"] = Embedder(engine["embedder"]).fingerprint
     if (calibration := Path(engine["calibration"])).is_file():
         engine["calibration"] = file_digest(calibration)
+    settings["probes"] = [LAYOUTS_VERSION, corpus.digest()]  # An upgrade may change them.
     settings["fitted"] = config.fields.digest if isinstance(config.fields, Fitted) else None
     return [settings, config.fields.fields if config.fields else None]

@@ -81,7 +81,10 @@ def _passages() -> Iterator[Probe]:
     for row, (passage, *questions) in enumerate(table["rows"]):
         for question, label in zip(questions, (True, False), strict=True):
             text = forms[row % len(forms)].format(passage=passage, question=question)
-            yield Probe(text, {fields[row % len(fields)]: label}, row, _PASSAGE_WEIGHTS)
+            field = fields[row % len(fields)]
+            if row % 3 == 0:
+                text, field = passage, _boolean("answer", question)
+            yield Probe(text, {field: label}, row, _PASSAGE_WEIGHTS)
 
 
 def _boolean(name: str, wording: str) -> Field:

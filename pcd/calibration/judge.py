@@ -43,7 +43,10 @@ class Judge:
     def odds(self, scores: Floats, states: Floats) -> Floats:
         """The log-odds of yes, for rows of the model's log-probabilities of yes and no."""
         if states.shape[1] != len(self.vector):
-            raise ModelError("the calibration's judge does not fit the model; make it anew")
+            raise ModelError(
+                "the calibration's judge does not fit the model; delete the file that [engine] "
+                "names, or else the one in $HF_HOME/assets/pcd/calibration"
+            )
         own = scores[:, 0] - scores[:, 1]
         odds: Floats = self.trust * own + directions(states) @ self.vector + self.bias
         return odds

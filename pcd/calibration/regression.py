@@ -11,7 +11,7 @@ from pcd.tokens import Floats, Mask
 
 # The probes are few, so weights are drawn gently to the neutral ones.
 _RIDGE = 0.05
-# A model that fails the probes gets flat probabilities, but is never ignored or turned around.
+# Scores that fail the probes give flat probabilities, but are never ignored or turned around.
 _LEAST = {"model": 0.25, "prior": 0.0}
 
 _FOLDS = 5

@@ -119,6 +119,13 @@ def test_a_changed_config_is_refused(source, target, change):
         label_file(scripted(**change), source, target)
 
 
+def test_an_upgrade_that_changes_the_probes_is_refused(source, target, monkeypatch):
+    interrupt(source, target)
+    monkeypatch.setattr("pcd.calibration.corpus.digest", lambda: "others")
+    with pytest.raises(PcdError, match="the config or model changed"):
+        label_file(scripted(), source, target)
+
+
 def test_a_model_folder_is_known_by_its_content(source, target, tiny_model, tmp_path):
     model = shutil.copytree(tiny_model, tmp_path / "copy")
     interrupt(source, target, model=tiny_model)

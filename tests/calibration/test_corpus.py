@@ -25,7 +25,10 @@ def test_the_quick_sample_is_fixed_and_has_both_kinds_of_boolean():
     assert 10 < sum(len(probe.labels) == 1 for probe in first) < len(first) - 10
 
 
-def test_no_probe_of_some_length_is_a_row_of_the_public_sets(shared_data):
+def test_no_probe_is_a_row_of_the_public_sets(shared_data):
+    """But for stock phrases of up to five words, which any two writers may share."""
     public = "".join(file.read_text("utf-8") for file in shared_data.glob("*/*.jsonl")).casefold()
     texts = {probe.text for layout in FITTED for probe in corpus.probes_for(layout, thorough=True)}
-    assert not [text for text in texts if len(text) > 20 and f'"{text.casefold()}"' in public]
+    assert not [
+        text for text in texts if len(text.split()) > 5 and f'"{text.casefold()}"' in public
+    ]

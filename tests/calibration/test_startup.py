@@ -92,9 +92,11 @@ def test_a_damaged_file_is_made_anew(tiny_model, saved, measured):
     decide(tiny_model)
     [file] = saved.iterdir()
     whole = Record.read(file)
-    file.write_text("{")
-    decide(tiny_model)
-    assert Record.read(file) == whole
+    too_deep = {"judge": {"layer": 99, "trust": 1.0, "bias": 0.0, "weights": ""}}
+    for damaged in ("{", json.dumps(attrs.asdict(whole) | too_deep)):
+        file.write_text(damaged)
+        decide(tiny_model)
+        assert Record.read(file) == whole
 
 
 def test_a_folder_that_cannot_be_written_costs_only_a_warning(tiny_model, saved, measured, caplog):
