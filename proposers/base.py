@@ -51,6 +51,8 @@ class Proposal:
     """Goes between the tail and a candidate."""
     contrast: float = 0.0
     """How much of each candidate's score on an empty context is subtracted."""
+    weight: float = 1.0
+    """How much the model's scores count beside the priors, before any calibration."""
     steady: bool = False
     """The lead is the same for many contexts, so it is worth caching. A static one always is."""
     left_out: Mapping[Value, float] = attrs.field(factory=dict, hash=False)
@@ -101,6 +103,8 @@ def _problem(field: Field, proposal: object) -> str | None:
         return f"offered more than {MAX_CHOICES:,} candidates"
     if not all(isinstance(text, str | None) for text in (proposal.lead, proposal.tail)):
         return "gave a lead or a tail that is not a string"
+    if not (isinstance(proposal.weight, int | float) and 0 <= proposal.weight < math.inf):
+        return "gave a weight that is not a finite number of at least 0"
     allowed = {(type(choice.value), choice.value) for choice in field.options}
     seen: set[Value] = set()
     for candidate in proposal.candidates:

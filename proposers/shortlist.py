@@ -12,7 +12,7 @@ from pcd.proposers.base import Candidate, Proposal, multiple_choice
 from pcd.proposers.catch_all import catch_all, is_suggested
 from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
 from pcd.proposers.overlap import WordIndex
-from pcd.proposers.similarity import ChoiceIndex, describe, is_code, passages
+from pcd.proposers.similarity import ChoiceIndex, describe, doubt, is_code, passages
 from pcd.tokens import Floats, Ints
 
 # Until the model is calibrated.
@@ -88,7 +88,7 @@ class _Drafter:
             for candidate in map(self._candidates.__getitem__, shown)
         ]
         proposal = multiple_choice(self._field, candidates, "shortlist")
-        return attrs.evolve(proposal, left_out=left_out)
+        return attrs.evolve(proposal, left_out=left_out, weight=doubt(best))
 
     def _rank(self, similarities: Floats) -> Ints:
         """All but the catch-all, closest first."""

@@ -18,6 +18,7 @@ from pcd.wording import words
 _WHOLE_CHARACTERS = 1000
 _MOST_PASSAGES = 128
 _RECENT_MESSAGES = 4
+_LEAST_DOUBT = 0.2
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
 
 # The fields of one request share its vectors, which go when it does.
@@ -44,6 +45,11 @@ class ChoiceIndex:
         best = (self._vectors @ known[self._embedder].T).max(axis=1)
         similarities: Floats = np.maximum.reduceat(best, self._firsts).astype(float)
         return similarities
+
+
+def doubt(best_similarity: float) -> float:
+    """The weight of the model's vote: where a choice matches closely, it mostly adds noise."""
+    return min(1.0, max(_LEAST_DOUBT, 1 - float(best_similarity)))
 
 
 def describe(choice: Choice) -> list[str]:

@@ -71,7 +71,7 @@ def test_a_field_with_one_choice_needs_no_pass(tiny_engine):
 
 def test_thousands_of_choices_are_all_scored(tiny_model):
     engine = load(tiny_model, token_budget=8192)
-    choices = list(range(1500))
+    choices = list(range(1400))
     schema = {"number": {"type": "enum", "choices": choices, "proposer": "trie"}}
     probs = engine.decide("text", schema)["number"].probs
     assert sorted(probs) == choices

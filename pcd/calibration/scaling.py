@@ -69,7 +69,7 @@ class Calibration:
         weights = self.record.weights.get(layout, {}) if self.record and layout else {}
         temperature = field.temperature or self.temperature
         offsets = logits_of(terms_of(proposal, np.zeros(shown)), weights) / temperature
-        slope = weights.get("model", NEUTRAL["model"]) / temperature
+        slope = proposal.weight * weights.get("model", NEUTRAL["model"]) / temperature
         return Scale(
             values_of(proposal), slope, offsets.tolist(), self.source if weights else "none"
         )

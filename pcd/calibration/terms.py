@@ -34,7 +34,7 @@ def terms_of(proposal: Proposal, scores: Floats) -> Terms:
     said = scores - np.logaddexp.reduce(scores)
     terms: Terms = {
         # The model has not seen what is left out, which so counts as an average candidate.
-        "model": np.append(said, np.full(len(proposal.left_out), -np.log(shown))),
+        "model": proposal.weight * np.append(said, [-np.log(shown)] * len(proposal.left_out)),
         "prior": np.array([*(c.prior for c in proposal.candidates), *proposal.left_out.values()]),
     }
     if proposal.left_out:

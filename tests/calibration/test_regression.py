@@ -119,3 +119,12 @@ def test_the_judge_comes_before_the_slope_the_offset_and_the_temperature():
         probs = scale.judged(given).probs
         assert np.log(probs[True] / probs[False]) == pytest.approx((2 * given - 1) / 4)
     assert scale.judged(-1e6).probs == {True: 0, False: 1}
+
+
+def test_a_proposals_weight_scales_the_model_alike_in_fitting_and_in_answering():
+    shown = [Candidate("a", prior=1.0), Candidate("b")]
+    proposal = Proposal(shown, left_out={"c": 0.0}, layout="shortlist", weight=0.25)
+    weights, said = {"model": 2.0, "prior": 1.0, "left_out": 0.0}, np.log([0.2, 0.8])
+    probs = list(calibration({"shortlist": weights}).answer(FIELD, proposal, said).probs.values())
+    assert probs == pytest.approx(softmax(0.5 * np.log([0.2, 0.8, 0.5]) + [1, 0, 0]))
+    assert probs == pytest.approx(softmax(logits_of(terms_of(proposal, said), weights)))

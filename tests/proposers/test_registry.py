@@ -142,6 +142,7 @@ def test_candidates_that_change_leave_the_context_cached(tiny_engine):
         (Proposal([Candidate(("a",))]), "offered a tuple, which is no JSON string"),
         (Proposal([Candidate("a", ("",))]), 'gave "a" a spelling that is empty'),
         (Proposal([Candidate("a", prior=math.nan)]), 'gave "a" a prior that is not a finite'),
+        (Proposal([], weight=-1), "gave a weight that is not a finite number"),
         (Proposal([], tail=3), "gave a lead or a tail that is not a string"),
         (Proposal(map(Candidate, "ab"), layout="boolean"), 'named the layout "boolean", which'),
     ],

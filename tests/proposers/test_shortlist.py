@@ -175,3 +175,8 @@ def test_rare_words_that_the_descriptions_have_do_not_make_a_text_foreign(propos
     acids = ["ethyl", "methyl", "propyl", "butyl", "pentyl", "hexyl", "heptyl", "octyl", "nonyl"]
     field = trade({f"C{i}": f"{acid} phthalates and adipates" for i, acid in enumerate(acids)})
     assert propose("heptyl phthalates, adipates", field, size=2).layout == "shortlist"
+
+
+def test_the_model_counts_for_less_where_a_choice_matches_closely(propose):
+    exact, vague = (propose(text, trade()).weight for text in ("plumber", "Up early again."))
+    assert 0 < exact < 0.3 < 0.6 < vague <= 1
