@@ -1,9 +1,10 @@
 """pcd and each rival on the same rows, with the same model and precision."""
 
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import TypeVar
 
 import attrs
 import pytest
@@ -16,9 +17,14 @@ from benchmarks.rivals.floor import Floor
 from benchmarks.settings import Model
 from benchmarks.workloads import WARM_UP, Question, Row, Workload
 from pcd import Engine, StructuredSchema
+from pcd.job import Job
+from pcd.request import Request
+
+T = TypeVar("T")
 
 # The fewest fields at which the peers' one prompt a field should cost them eight times as much.
 MANY_FIELDS = 12
+FLOOR_ROUNDS = 5
 WARM_UP_QUESTION = Question("calm", "Is the writer calm?", (True, False), ())
 
 
@@ -82,36 +88,42 @@ def rival(request: pytest.FixtureRequest, model: Model) -> Iterator[tuple[str, R
         yield name, loaded
 
 
-@pytest.fixture(scope="module")
-def tokens() -> dict[str, list[int]]:
-    """For each workload, the tokens that pcd computed in each round."""
-    return {}
+def on_its_thread(engine: Engine, work: Callable[[], T]) -> T:
+    """A second thread would start a second OpenMP team, which slows the engine's small steps."""
+
+    def job() -> Job[T]:
+        yield []
+        return work()
+
+    result: T = engine.run(Request(job()))
+    return result
 
 
 @pytest.fixture(scope="module")
-def floor(model: Model) -> Floor:
+def floor(engine: Engine, model: Model) -> Floor:
     if (model.backend, model.device) != ("torch", "cpu"):
         pytest.skip("the floor is for torch on a CPU")
-    return Floor(model)
+    return on_its_thread(engine, partial(Floor, model))
 
 
-def test_pcd(
-    record: Recorder, engine: Engine, workload: Workload, tokens: dict[str, list[int]]
-) -> None:
+def test_pcd(record: Recorder, engine: Engine, workload: Workload) -> None:
     schema = StructuredSchema(workload.schema)
-    made = decisions.time(record, workload.title, "pcd", engine, schema, workload.rows)
-    tokens[workload.name] = [decision.stats.tokens_computed for decision in made]
+    decisions.time(record, workload.title, "pcd", engine, schema, workload.rows)
 
 
-def test_floor(
-    record: Recorder, floor: Floor, model: Model, workload: Workload, tokens: dict[str, list[int]]
+def test_against_the_floor(
+    record: Recorder, floor: Floor, engine: Engine, model: Model, workload: Workload, namespace: str
 ) -> None:
-    if workload.name not in tokens:
-        pytest.skip("needs pcd's own row")
-    inputs = [floor.inputs(count) for count in tokens[workload.name]]
-    floor.multiply(inputs[0])
-    target = Target(at_least=1 / 1.25)
-    record.time(workload.title, "floor", model, floor.multiply, inputs, target=target)
+    """Turn by turn, since over a minute a shared machine drifts by more than the margin."""
+    decide = partial(engine.decide, schema=StructuredSchema(workload.schema), namespace=namespace)
+    decide(WARM_UP)
+    ratios = []
+    for context in workload.contexts[:FLOOR_ROUNDS]:
+        stats = decide(context).stats
+        bare = on_its_thread(engine, partial(floor.milliseconds, stats.tokens_computed))
+        ratios.append(stats.elapsed_ms / bare)
+    title = f"pcd ÷ floor, {workload.title}"
+    record.figure(title, "pcd", model, ratios, "times", target=Target(under=1.25))
 
 
 def test_rival(

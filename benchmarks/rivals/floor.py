@@ -1,5 +1,7 @@
 """The floor: the decoder's matrix multiplies and nothing else, with the fastest kernel we know."""
 
+import time
+
 import torch
 
 from benchmarks.rivals.stock_torch import TorchStock
@@ -20,9 +22,9 @@ class Floor:
             torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS) for weight in weights
         ]
 
-    def inputs(self, tokens: int) -> dict[int, torch.Tensor]:
-        return {width: torch.randn(tokens, width, dtype=self._dtype) for width in set(self._widths)}
-
-    def multiply(self, inputs: dict[int, torch.Tensor]) -> None:
+    def milliseconds(self, tokens: int) -> float:
+        inputs = {size: torch.randn(tokens, size, dtype=self._dtype) for size in set(self._widths)}
+        started = time.perf_counter()
         for width, weight in zip(self._widths, self._weights, strict=True):
             torch.ops.mkldnn._linear_pointwise(inputs[width], weight, None, "none", [], "")
+        return 1000 * (time.perf_counter() - started)
