@@ -33,12 +33,12 @@ class Scored:
 
 class Readout:
     def __init__(self, fields: Sequence[Field], runtime: Runtime, layer: int | None = None) -> None:
-        """Booleans' states are read at `layer`; by default, where the calibration has its judge."""
+        """Booleans' states are read where the judge looks or, while there is none, at `layer`."""
         self.names = [field.name for field in fields]
         self._runtime, self._prompt = runtime, runtime.prompt
         self._judge = runtime.calibration.judge
-        self._layer = self._judge.layer if self._judge else layer
-        self._lay_out = partial(lay_out, prompt=self._prompt, layer=self._layer)
+        layer = self._judge.layer if self._judge else layer
+        self._lay_out = partial(lay_out, prompt=self._prompt, layer=layer)
         tokenizer = runtime.prompt.tokenizer
         proposers = {
             f: TrieProposer(tokenizer, make_proposer(f, runtime.resources)) for f in fields

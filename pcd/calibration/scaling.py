@@ -73,6 +73,3 @@ class Calibration:
         return Scale(
             values_of(proposal), slope, offsets.tolist(), self.source if weights else "none"
         )
-
-    def answer(self, field: Field, proposal: Proposal, scores: Floats) -> Answer:
-        return self.scale(field, proposal).answer(scores)

@@ -56,27 +56,27 @@ def saved_folder() -> Path:
 def _find(runtime: Runtime, run_many: RunMany) -> tuple[Record, Source]:
     subject, setting = subject_of(runtime), runtime.config.engine.calibration
     if setting not in ("auto", "thorough"):
-        if changed := Record.read(setting).subject.differences(subject):
+        record = Record.read(setting)
+        if changed := record.subject.differences(subject):
             raise ModelError(
                 f"the calibration {setting} was made with another {' and '.join(changed)}; "
                 'set calibration = "auto" in [engine] to make a new one'
             )
-        return _read(setting, runtime), "file"
+        return _within_depth(record, setting, runtime), "file"
     for record in map(Record.read, sorted(SHIPPED.glob("*.json"))):
         if not record.subject.differences(subject):
             return record, "shipped"
     path = saved_folder() / f"{subject.key}.json"
     saved = Record(runtime.model.name, subject, {})
     with suppress(ModelError):  # A file that is missing or damaged is made anew.
-        saved = _read(path, runtime)
+        saved = _within_depth(Record.read(path), path, runtime)
     record = complete(saved, runtime, run_many)
     if record != saved:
         _keep(record, path)
     return record, "probes"
 
 
-def _read(path: str | Path, runtime: Runtime) -> Record:
-    record = Record.read(path)
+def _within_depth(record: Record, path: str | Path, runtime: Runtime) -> Record:
     if record.judge and record.judge.layer > runtime.model.layers:
         raise ModelError(f"the calibration {path} reads a layer that the model lacks")
     return record

@@ -57,20 +57,22 @@ def test_a_liking_for_the_ends_of_a_scale_is_taken_out():
     weights = fit_weights(
         FITTED["score"], [Case(terms_of(proposal, said), i % 3) for i in range(60)]
     )
-    probs = calibration({"score": weights}).answer(FIELD, proposal, said).probs
+    probs = calibration({"score": weights}).scale(FIELD, proposal).answer(said).probs
     assert list(probs.values()) == pytest.approx([1 / 3] * 3, abs=0.01)
 
 
 def test_a_temperature_applies_on_top_of_the_weights():
     proposal = Proposal([Candidate("a"), Candidate("b")], layout="enum")
-    answer = calibration({"enum": {"model": 0.5}}, 0.5).answer(FIELD, proposal, np.log([0.8, 0.2]))
+    answer = (
+        calibration({"enum": {"model": 0.5}}, 0.5).scale(FIELD, proposal).answer(np.log([0.8, 0.2]))
+    )
     assert answer.probs == pytest.approx({"a": 0.8, "b": 0.2})
     assert answer.calibration == "probes"
 
 
 def test_a_proposal_of_no_known_layout_is_left_as_it_is_and_says_so():
     proposal = Proposal([Candidate("a"), Candidate("b")])
-    answer = calibration({"enum": {"model": 0.5}}).answer(FIELD, proposal, np.log([0.8, 0.2]))
+    answer = calibration({"enum": {"model": 0.5}}).scale(FIELD, proposal).answer(np.log([0.8, 0.2]))
     assert answer.probs == pytest.approx({"a": 0.8, "b": 0.2})
     assert answer.calibration == "none"
 
@@ -125,6 +127,8 @@ def test_a_proposals_weight_scales_the_model_alike_in_fitting_and_in_answering()
     shown = [Candidate("a", prior=1.0), Candidate("b")]
     proposal = Proposal(shown, left_out={"c": 0.0}, layout="shortlist", weight=0.25)
     weights, said = {"model": 2.0, "prior": 1.0, "left_out": 0.0}, np.log([0.2, 0.8])
-    probs = list(calibration({"shortlist": weights}).answer(FIELD, proposal, said).probs.values())
+    probs = list(
+        calibration({"shortlist": weights}).scale(FIELD, proposal).answer(said).probs.values()
+    )
     assert probs == pytest.approx(softmax(0.5 * np.log([0.2, 0.8, 0.5]) + [1, 0, 0]))
     assert probs == pytest.approx(softmax(logits_of(terms_of(proposal, said), weights)))
