@@ -17,10 +17,10 @@ from benchmarks.rivals.original import Original
 from benchmarks.settings import Model
 from benchmarks.workloads import Question
 from pcd import Engine, StructuredSchema
-from pcd.context import as_context
-from pcd.embedder import Embedder
 from pcd.evaluation import evaluate
-from pcd.proposers.similarity import ChoiceIndex
+from pcd.models.embedder import Embedder
+from pcd.prompt.context import as_context
+from pcd.proposers.retrieval.similarity import ChoiceIndex
 
 SETS = (
     *("banking77", "clinc150", "tariff", "bfcl_tools", "ag_news"),

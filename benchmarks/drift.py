@@ -15,7 +15,7 @@ from rich.table import Table
 
 from pcd import Config, Engine
 from pcd.backends import choose
-from pcd.decision import FieldResult
+from pcd.output.result import FieldResult
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 SCENARIOS = ["fraud", "code_audit", "support_triage"]

@@ -16,8 +16,8 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import GridSearchCV, KFold
 
 from pcd import Engine
-from pcd.embedder import Embedder
 from pcd.evaluation import Report
+from pcd.models.embedder import Embedder
 
 SETS = ("banking77", "clinc150", "nlupp", "xsid", "sst5", "sms_spam", "ag_news", "boolq")
 BY_F1 = ("sms_spam", "nlupp", "nlupp28")

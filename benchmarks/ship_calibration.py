@@ -9,15 +9,15 @@ from pathlib import Path
 import attrs
 
 from pcd import Engine
-from pcd.calibration import Record
-from pcd.calibration.startup import SHIPPED, complete, subject_of
+from pcd.calibration.record import Record
+from pcd.decoding.autocalibrate import SHIPPED, complete, subject_of
 
 
 def main() -> None:
     for model in sys.argv[1:]:
         with Engine.load(model, calibration="off") as engine:
             blank = Record(model, attrs.evolve(subject_of(engine.runtime), thorough=True), {})
-            record = complete(blank, engine.runtime, engine.run_many)
+            record = complete(blank, engine.runtime, engine)
         record.save(SHIPPED / f"{Path(model).name}.json")
 
 

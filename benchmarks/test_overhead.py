@@ -27,7 +27,7 @@ def test_python_overhead(
     schema = StructuredSchema(workload.schema)
     decide = partial(small_engine.decide, schema=schema, namespace=namespace)
     decide(WARM_UP)
-    forward, passes = small_engine.backend.forward, []
+    forward, passes = small_engine.executor.runner.forward, []
 
     def timed_forward(*arguments: Any) -> Any:
         start = time.perf_counter()
@@ -41,7 +41,7 @@ def test_python_overhead(
         decide(context)
         return 1000 * (time.perf_counter() - start - sum(passes))
 
-    monkeypatch.setattr(small_engine.backend, "forward", timed_forward)
+    monkeypatch.setattr(small_engine.executor.runner, "forward", timed_forward)
     values = [overhead(context) for context in workload.contexts[:10]]
     title = f"Python overhead, {workload.title}"
     record.figure(title, "pcd", small_model, values, "ms", target=Target(under=1))

@@ -17,8 +17,7 @@ from benchmarks.rivals.floor import Floor
 from benchmarks.settings import Model
 from benchmarks.workloads import WARM_UP, Question, Row, Workload
 from pcd import Engine, StructuredSchema
-from pcd.job import Job
-from pcd.request import Request
+from pcd.core.request import Job, Request
 
 T = TypeVar("T")
 

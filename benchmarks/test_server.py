@@ -20,7 +20,7 @@ from benchmarks.results import Target
 from benchmarks.settings import Model, Settings
 from benchmarks.workloads import WARM_UP
 from pcd import Engine
-from pcd.decision import Stats
+from pcd.output.result import Stats
 from pcd.server import catalog
 from pcd.server.listener import serving
 from pcd.server.service import Service

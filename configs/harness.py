@@ -12,8 +12,7 @@ from pathlib import Path
 
 import attrs
 
-from pcd import Engine
-from pcd.decider import Decider
+from pcd import Decider, Engine
 
 GATE = Path(__file__).with_name("gate.toml")
 MIN_CONFIDENCE = 0.4

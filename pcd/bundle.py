@@ -9,15 +9,12 @@ from typing import Any
 import attrs
 import tomlkit
 
-from pcd import embedder
 from pcd.atomic import draft_of
-from pcd.backends.fingerprint import weight_files
-from pcd.backends.hub import SMALL_FILES
 from pcd.config import EngineConfig
 from pcd.engine import Engine
 from pcd.errors import PcdError
-from pcd.proposers.registry import BUILT_IN
-from pcd.schema import StructuredSchema
+from pcd.models import embedder
+from pcd.models.files import SMALL_FILES, weight_files
 
 CONFIG = "pcd.toml"
 _SCHEMA = "schema.json"
@@ -43,7 +40,7 @@ def bundle(engine: Engine, config: str | PathLike[str], target: str | PathLike[s
         if path := engine.config.fitted.path:
             shutil.copyfile(path, folder / "fitted.fit")
         _point_at_fitted(document, "fitted.fit" if path else "")
-        _copy_plugins(engine.resolve(None), source.parent, folder)
+        _copy_plugins(engine.config.plugin_modules, source.parent, folder)
         (folder / CONFIG).write_text(tomlkit.dumps(document), encoding="utf-8")
     return Path(target, CONFIG)
 
@@ -71,7 +68,7 @@ def _copy_models(engine: Engine, folder: Path, table: Table) -> None:
     settings = attrs.asdict(engine.config.engine) | {
         "model": "./model",
         "revision": None,
-        "backend": model.backend,  # The weights may suit no other.
+        "backend": engine.config.engine.backend or model.backend,  # The weights may suit no other.
         "embedder": "./embedder" if runtime.embedder else "off",
         "calibration": "./calibration.json" if runtime.calibration.record else "off",
     }
@@ -90,10 +87,9 @@ def _point_at_fitted(document: Table, path: str) -> None:
         document["fitted"] = path
 
 
-def _copy_plugins(schema: StructuredSchema, home: Path, folder: Path) -> None:
-    """The proposers' modules and packages that lie beside the config."""
-    named = (field.proposer for field in schema.fields.values() if isinstance(field.proposer, str))
-    for top in {name.replace(":", ".").partition(".")[0] for name in named if name not in BUILT_IN}:
+def _copy_plugins(modules: Iterable[str], home: Path, folder: Path) -> None:
+    """The modules and packages that lie beside the config."""
+    for top in modules:
         if (home / top).is_dir():
             shutil.copytree(
                 home / top, folder / top, ignore=shutil.ignore_patterns(".*", "__pycache__")

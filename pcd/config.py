@@ -9,18 +9,54 @@ from typing import Any, Literal
 import attrs
 
 from pcd.config_file import read_tables
-from pcd.decision import OutputConfig
-from pcd.embedder import DEFAULT_EMBEDDER
 from pcd.errors import SchemaError
-from pcd.fitting.settings import FittedConfig
-from pcd.proposers.model_free import DraftConfig
+from pcd.models.embedder import DEFAULT_EMBEDDER
+from pcd.output.result import OutputConfig
+from pcd.prompt.template import Overflow
+from pcd.prompt.wording import VALUES, Wording
 from pcd.schema import StructuredSchema, as_schema
-from pcd.structure import converter, structure, within
-from pcd.wording import Wording
-from pcd.writing.wording import VALUES
+from pcd.schema.field import Value
+from pcd.validation import Invalid, converter, structure, within
+
+CONFIDENCE = 0.9
 
 # The keys of `[engine]` that may be paths, and how to tell that one is.
 _PATHS = {"model": Path.is_dir, "embedder": Path.is_dir, "calibration": Path.is_file}
+
+
+@attrs.frozen
+class Guarantee:
+    """The most error that a user accepts among the answers given.
+
+    It is asked of each fitted field by itself, of one `field`, of the answers that give one
+    `choice` of that field, or of the whole `record`, which is wrong if any field is.
+    """
+
+    error: float = attrs.field(validator=within(0.0001, 0.5))
+    field: str | None = None
+    choice: Value = None
+    record: bool = False
+    confidence: float = attrs.field(default=CONFIDENCE, validator=within(0.5, 0.9999))
+    """The chance, over the draw of the labelled rows, that the guarantee is true."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.choice is not None and self.field is None:
+            raise Invalid("choice", "needs a field")
+        if self.record and self.field is not None:
+            raise Invalid("record", "covers all fields, so it cannot name one")
+
+
+@attrs.frozen
+class FittedConfig:
+    path: str | None = None
+    unfitted: tuple[str, ...] = ()
+    """Fields that ignore the file."""
+    guarantees: tuple[Guarantee, ...] = ()
+    """They are added to the file's own."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.guarantees and self.path is None:  # Or they would be ignored, unnoticed.
+            raise Invalid("path", "is missing; guarantees need a fitted file")
 
 
 @attrs.frozen
@@ -29,7 +65,8 @@ class EngineConfig:
 
     model: str | None = None
     revision: str | None = None
-    backend: Literal["mlx", "torch"] | None = None
+    backend: str | None = None
+    """Either "mlx", "torch", an entry point or a dotted path."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     quantize: Literal["int8", "int4"] | None = None
     """Rounds the weights as they load, which moves probabilities a little."""
@@ -47,7 +84,7 @@ class EngineConfig:
     """The tokens that a request over the budget adds to each pass."""
     window: int | None = attrs.field(default=None, validator=within(1))
     """Lowers the model's own window."""
-    overflow: Literal["error", "drop_oldest"] = "error"
+    overflow: Overflow = "error"
 
 
 @attrs.frozen
@@ -55,6 +92,24 @@ class CacheConfig:
     """The `[cache]` table."""
 
     max_bytes: int = attrs.field(default=2 << 30, validator=within(0))
+
+
+@attrs.frozen
+class DraftConfig:
+    """The `[draft]` table."""
+
+    method: Literal["suffix", "ngram", "none"] = "suffix"
+    max_spec_tokens: int = attrs.field(default=24, validator=within(1, 256))
+    max_tree_depth: int = attrs.field(default=24, validator=within(1, 256))
+    """The longest match to look for."""
+    max_spec_factor: float = attrs.field(default=1.0, validator=within(0))
+    max_spec_offset: float = 0.0
+    min_token_prob: float = attrs.field(default=0.1, validator=within(0, 1))
+    max_cached_requests: int = attrs.field(default=10_000, validator=within(0))
+    """How many earlier outputs to draft from. 0 turns the global cache off."""
+    max_cached_tokens: int = attrs.field(default=1_000_000, validator=within(0))
+    prompt_lookup_min: int = attrs.field(default=5, validator=within(1, 256))
+    """The shortest match that the n-gram proposer drafts from."""
 
 
 @attrs.frozen
@@ -67,43 +122,36 @@ class Config:
     output: OutputConfig = attrs.field(factory=OutputConfig)
     fitted: FittedConfig = attrs.field(factory=FittedConfig)
     fields: StructuredSchema | None = None
-    """With a fitted file, they come with what it has learnt."""
 
     @classmethod
-    def read(cls, path: str | PathLike[str], fitted: str | None = None) -> "Config":
-        """Paths and plugin modules in the file are looked for beside it.
-
-        `fitted` replaces the fitted file that it names, and "" stands for none.
-        """
+    def read(cls, path: str | PathLike[str]) -> "Config":
+        """Paths and plugin modules in the file are looked for beside it."""
         file = Path(path)
         tables = read_tables(file)
         try:
             structure(dict.fromkeys(tables.keys() - attrs.fields_dict(cls).keys()), cls)
-            config = cls()._merged(tables)
+            config = cls().updated(**tables)
         except SchemaError as error:
             raise SchemaError(f"{file}: {error}") from None
         folder = file.resolve().parent
-        if fitted is None and config.fitted.path:
-            fitted = str(folder / config.fitted.path)
-        if fitted is not None:
-            config = config.updated(fitted=fitted)
-        fields = config.fields.fields.values() if config.fields else ()
-        if any(field.proposer for field in fields) and str(folder) not in sys.path:
+        if config.plugin_modules and str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that it shadows no installed package.
         paths = {key: folder / given for key in _PATHS if (given := getattr(config.engine, key))}
-        return config.updated(**{key: path for key, path in paths.items() if _PATHS[key](path)})
+        return config.updated(
+            fitted=folder / config.fitted.path if config.fitted.path else None,
+            **{key: path for key, path in paths.items() if _PATHS[key](path)},
+        )
+
+    @property
+    def plugin_modules(self) -> set[str]:
+        """The top-level modules of the plugins that it names by dotted path."""
+        fields = self.fields.fields.values() if self.fields else ()
+        names = [self.engine.backend, *(field.proposer for field in fields)]
+        paths = (name.replace(":", ".") for name in names if isinstance(name, str))
+        return {path.partition(".")[0] for path in paths if "." in path}
 
     def updated(self, /, **options: Any) -> "Config":
         """Takes the keys of `[engine]`, and tables by name. None changes nothing."""
-        config = self._merged(options)
-        if config.fitted.path and (options.get("fitted") or options.get("fields")):
-            from pcd.fitting.fitted import Fitted  # It is built on modules that import this one.
-
-            loaded = Fitted.load(config.fitted.path, config.fields, config.fitted.unfitted)
-            return attrs.evolve(config, fields=loaded.with_guarantees(config.fitted.guarantees))
-        return config
-
-    def _merged(self, options: Mapping[str, Any]) -> "Config":
         given = {key: value for key, value in options.items() if value is not None}
         tables = {key: given.pop(key) for key in attrs.fields_dict(Config) if key in given}
         given |= {key: str(given[key]) for key in _PATHS if isinstance(given.get(key), PathLike)}
@@ -111,6 +159,10 @@ class Config:
         for name, table in [*tables.items(), ("engine", given)]:
             config = attrs.evolve(config, **{name: _merge(name, getattr(config, name), table)})
         return config
+
+
+def as_config(source: Config | str | PathLike[str]) -> Config:
+    return source if isinstance(source, Config) else Config.read(source)
 
 
 def _merge(name: str, current: Any, table: Any) -> Any:

@@ -1,64 +1,59 @@
-"""A loaded model, with the scheduler that runs it."""
+"""A loaded model, and everything that users ask of it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import cache, lru_cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from pcd.backends import load_backend
-from pcd.cache.prefix import PrefixCache
-from pcd.calibration.startup import calibrated
+from pcd.backends import load_executor
 from pcd.config import Config
-from pcd.context import Context, as_context
-from pcd.decider import Decider, timed_request, wait
-from pcd.decision import Answer, Stats, Written
-from pcd.explain import Explanation, explain
-from pcd.field import Value
-from pcd.fitting.fitted import Fitted
-from pcd.interop.tools import Tool
-from pcd.job import Job, Tally
-from pcd.plan import Plan
-from pcd.prompt import Prompt
+from pcd.core.loop import EngineLoop
+from pcd.core.request import Job, Request
+from pcd.decoding.autocalibrate import calibrated
+from pcd.decoding.decider import Decider, wait
+from pcd.decoding.explain import Explanation, explain
+from pcd.decoding.generation.arguments import ArgumentWriter
+from pcd.decoding.generation.free_text import Generation, generate
+from pcd.decoding.generation.speculative import SpeculativeDecoder
+from pcd.decoding.plan import Plan
+from pcd.decoding.runtime import RequestInputs, Runtime
+from pcd.fitted.file import check_origin
+from pcd.fitted.schema import Fitted, with_fitted
+from pcd.output.result import Answer, Generated
+from pcd.prompt.context import Context
+from pcd.prompt.template import Prompt
+from pcd.prompt.tokenizer import ChatTokenizer
 from pcd.proposers.registry import check_plugins
-from pcd.request import Request
-from pcd.runtime import Runtime, Task
-from pcd.scheduler import Scheduler
-from pcd.schema import SchemaLike, StructuredSchema
-from pcd.tokenizer import ChatTokenizer
-from pcd.writing.arguments import ArgumentWriter
-from pcd.writing.free_text import Generation, generate
-from pcd.writing.writer import Writer
+from pcd.schema import SchemaLike, StructuredSchema, as_schema
+from pcd.schema.field import Value
+from pcd.schema.tools import Tool
+from pcd.tokens import Tokens
 
 if TYPE_CHECKING:
     from pcd.evaluation.examples import Progress, Rows
     from pcd.evaluation.report import Report
 
+_loading = threading.Lock()
+
 
 class Engine(Decider):
     def __init__(self, config: Config) -> None:
-        super().__init__(config)
+        super().__init__(config := with_fitted(config))
         if config.fields:
             check_plugins(config.fields.fields.values())  # Before the wait for a model.
-        settings = config.engine
-        # MLX ties a model to the thread that made it.
-        worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="pcd")
-        self.backend = worker.submit(load_backend, settings).result()
-        self.model = self.backend.info
+        self._loop = EngineLoop(partial(load_executor, config.engine, config.cache))
+        self.executor, self.model = self._loop.executor, self._loop.executor.model
         tokenizer = ChatTokenizer.load(self.model.folder)
-        prompt = Prompt(tokenizer, config.prompt, self.model.window, settings.overflow)
-        self.cache = PrefixCache(
-            config.cache.max_bytes, self.model.slot_bytes, self.model.preallocates
-        )
-        self._scheduler = Scheduler(
-            self.backend, self.cache, worker, settings.token_budget, settings.prefill_chunk
-        )
-        self.runtime = calibrated(Runtime(config, self.model, prompt), self.run_many)
-        self.writer = Writer(self.runtime)
-        self._arguments = ArgumentWriter(self.runtime, self.writer)
-        self._plan = lru_cache(maxsize=64)(partial(Plan, runtime=self.runtime, writer=self.writer))
+        prompt = Prompt(tokenizer, config.prompt, self.model.window, config.engine.overflow)
+        self.runtime = Runtime(config, self.model, self.executor.capabilities, prompt)
+        self.runtime = calibrated(self.runtime, self)
+        self.decoder = SpeculativeDecoder(self.runtime)
+        self._arguments = ArgumentWriter(self.runtime, self.decoder)
+        self._plan = lru_cache(64)(partial(Plan, runtime=self.runtime, decoder=self.decoder))
         if isinstance(config.fields, Fitted):
-            config.fields.check(self.runtime)
+            check_origin(config.fields.model, self.runtime)
 
     @classmethod
     def load(
@@ -80,9 +75,10 @@ class Engine(Decider):
         self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
     ) -> Explanation:
         """What the first pass of a decision would compute, without running the model."""
-        solve = partial(self._solve, as_context(context), tally=Tally(), namespace=namespace)
-        job = explain(solve, self.resolve(schema), self.runtime, self.cache, namespace)
-        result: Explanation = self.run(Request(job))
+        job = partial(
+            explain, self._solve, self.resolve(schema), self.runtime.prompt, self.executor
+        )
+        result: Explanation = self.run(self.request(context, job, namespace))
         return result
 
     def generate(
@@ -94,10 +90,8 @@ class Engine(Decider):
     def submit_generation(
         self, message: object, max_tokens: int = 256, *, namespace: str = ""
     ) -> Future[Generation]:
-        def job(context: Context, tally: Tally) -> Job[Callable[[Stats], Generation]]:
-            return generate(self.runtime.prompt, self.task(context, tally), max_tokens)
-
-        return self._start(timed_request(job, message, namespace))
+        job = partial(generate, self.runtime.prompt, max_tokens)
+        return self._start(self.request(message, job, namespace))
 
     def fit(
         self,
@@ -113,10 +107,11 @@ class Engine(Decider):
         Guarantees rest on `sample`, a random one that is never trained on, or else on `rows`.
         `catch_all` names, by field, the choice for texts that fit no other.
         """
-        from pcd.fitting.lesson import Lesson  # Only training waits for scikit-learn.
-        from pcd.fitting.trainer import fit
+        from pcd.training.dataset import TrainingSet  # Only training waits for scikit-learn.
+        from pcd.training.trainer import fit
 
-        return fit(self, Lesson.prepare(rows, self.resolve(schema), sample, catch_all), progress)
+        dataset = TrainingSet.prepare(rows, self.resolve(schema), sample, catch_all)
+        return fit(self, self.runtime, dataset, progress)
 
     def load_fitted(
         self,
@@ -129,7 +124,7 @@ class Engine(Decider):
         fitted = Fitted.load(
             path, self.schema if schema is None else self.resolve(schema), unfitted
         )
-        fitted.check(self.runtime)
+        check_origin(fitted.model, self.runtime)
         return fitted
 
     def evaluate(
@@ -140,31 +135,43 @@ class Engine(Decider):
 
         return evaluate(self, rows, schema, progress=progress)
 
-    def task(self, context: Context, tally: Tally, namespace: str = "") -> Task:
-        """A context made ready for solvers."""
-        tokens, tally.messages_dropped = self.runtime.prompt.read(context)
-        return Task(context, tokens, tally, namespace)
-
     def close(self) -> None:
-        """Finishes the requests in flight, and refuses later ones."""
-        self._scheduler.close()
+        self._loop.close()
 
-    def __enter__(self) -> Self:
-        return self
+    def _read(self, context: Context) -> tuple[Tokens, int]:
+        return self.runtime.prompt.read(context)
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _solve(
-        self, context: Context, schema: StructuredSchema, tally: Tally, namespace: str
-    ) -> Job[dict[str, Answer]]:
-        task = self.task(context, tally, namespace)
-        return (yield from self._plan(schema).solve(task, self.config.output))
+    def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]:
+        return self._plan(schema).solve(inputs, self.config.output)
 
     def _write_arguments(
-        self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
-    ) -> Job[Written]:
-        return self._arguments.write(tool, self.task(context, tally, namespace), max_tokens)
+        self, tool: Tool, inputs: RequestInputs, max_tokens: int
+    ) -> Job[Generated]:
+        return self._arguments.write(tool, inputs, max_tokens)
 
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
-        self._scheduler.submit(requests, bulk)
+        self._loop.submit(requests, bulk)
+
+
+def run_parallel_generation(
+    context: object, schema: SchemaLike, engine: Decider | None = None
+) -> dict[str, Any]:
+    """The original algorithm's call. With no `engine`, the default model is loaded and kept."""
+    checked = as_schema(schema)
+    if engine is None:
+        with _loading:
+            engine = _default_engine()
+    decision = engine.decide(context, checked)
+    return {
+        "elapsed_ms": decision.stats.elapsed_ms,
+        "sequential_forward_passes": decision.stats.forward_passes,
+        "parsed_json": {
+            name: {"value": result.value, "prob": result.prob}
+            for name, result in decision.fields.items()
+        },
+    }
+
+
+@cache
+def _default_engine() -> Engine:
+    return Engine.load()

@@ -26,7 +26,7 @@ class ModelError(PcdError):
 
 
 class PluginError(PcdError):
-    """A proposer is missing or breaks its contract."""
+    """A plugin is missing or breaks its contract."""
 
 
 def quote(value: object) -> str:

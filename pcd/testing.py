@@ -1,23 +1,26 @@
 """Test proposers, and applications that use an engine, with no model."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from pcd.config import Config
-from pcd.context import Context, as_context
-from pcd.decider import Decider
-from pcd.decision import Answer, Written
+from pcd.config import Config, as_config
+from pcd.core.request import Job, Request
+from pcd.decoding.decider import Decider
+from pcd.decoding.multi import select
+from pcd.decoding.runtime import RequestInputs
 from pcd.errors import PcdError, PluginError, quote, suggest
-from pcd.field import Field, Value, as_key
-from pcd.interop.tools import Tool
-from pcd.job import Job, Tally
-from pcd.multi import select
+from pcd.fitted.schema import with_fitted
+from pcd.output.result import Answer, Generated
+from pcd.prompt.context import Context, as_context
 from pcd.proposers import FieldProposer, Proposal
 from pcd.proposers.base import checked_proposal, is_static
 from pcd.proposers.registry import make_proposer
-from pcd.request import Request
 from pcd.schema import StructuredSchema
+from pcd.schema.field import Field, Value, as_key
+from pcd.schema.tools import Tool
+from pcd.tokens import Tokens
 
 Script = Mapping[str, Any]
 
@@ -66,31 +69,38 @@ class ScriptedEngine(Decider):
         config: Config | str | PathLike[str] | None = None,
         **options: Any,
     ) -> None:
-        base = config if isinstance(config, Config) else Config.read(config) if config else Config()
-        super().__init__(base.updated(**options))
+        super().__init__(with_fitted(as_config(config or Config()).updated(**options)))
         self._script = script if callable(script) else lambda _: script
         self.contexts: list[Any] = []
         """Every context that it was asked about."""
+        self._closed = threading.Event()  # The views of `with_output` share it.
 
-    def _solve(
-        self, context: Context, schema: StructuredSchema, tally: Tally, namespace: str
-    ) -> Job[dict[str, Answer]]:
+    def close(self) -> None:
+        self._closed.set()
+
+    def _read(self, context: Context) -> tuple[Tokens, int]:
+        return (), 0
+
+    def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]:
         yield []
+        context = inputs.context
         self.contexts.append(context.original)
         script = self._script(context.original)
         return {name: _answer(field, context, script) for name, field in schema.fields.items()}
 
     def _write_arguments(
-        self, context: Context, tool: Tool, max_tokens: int, tally: Tally, namespace: str
-    ) -> Job[Written]:
+        self, tool: Tool, inputs: RequestInputs, max_tokens: int
+    ) -> Job[Generated]:
         yield []
-        script = self._script(context.original)
-        return Written(script.get("arguments", {}), 1.0)
+        return Generated(self._script(inputs.context.original).get("arguments", {}), 1.0)
 
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
+        if self._closed.is_set():
+            raise PcdError("the engine is closed")
         for request in requests:
-            if not request.future.done():
-                request.advance(start=True)
+            if not request.is_over:
+                request.start()
+                request.publish()
 
 
 def _answer(field: Field, context: Context, script: Script) -> Answer:
@@ -116,7 +126,7 @@ def _answer(field: Field, context: Context, script: Script) -> Answer:
 
 def _written(field: Field, entry: Any) -> Answer:
     if field.is_open:
-        return Answer({}, "scripted", written=Written(entry, 1.0))
+        return Answer({}, "scripted", written=Generated(entry, 1.0))
     table = entry if isinstance(entry, Mapping) else dict.fromkeys(entry, 1.0)
     return select(field, {c.value: table.get(c.value, 0.0) for c in field.options}, "scripted")
 

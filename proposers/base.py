@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, Protocol, runtime_checkable
+from numbers import Real
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 import attrs
 
-from pcd.context import Context
-from pcd.errors import PcdError, PluginError, first_line, quote
-from pcd.field import MAX_CHOICES, Field, Value, as_key, is_value
-from pcd.proposers.continuations import Continuations
-from pcd.wording import ANSWER, one_line, option_list, question
+from pcd.errors import PcdError, PluginError, first_line, quote, suggest
+from pcd.prompt.context import Context
+from pcd.prompt.wording import ANSWER, one_line, option_list, question
+from pcd.schema.field import MAX_CHOICES, Field, Value, as_key, is_value
 
 Layout = Literal["boolean", "enum", "long_enum", "score", "blend", "shortlist"]
 """The ways of asking that a model is calibrated for."""
@@ -59,8 +59,6 @@ class Proposal:
     """The priors of values that the model is not asked about, but that still get a probability."""
     layout: Layout | None = None
     """Which of the model's calibrations applies. With none, its scores are taken as they are."""
-    trie: Continuations | None = attrs.field(default=None, eq=False)
-    """The tokens that tell the candidates apart, which `TrieProposer` adds."""
 
 
 def multiple_choice(
@@ -103,8 +101,20 @@ def _problem(field: Field, proposal: object) -> str | None:
         return f"offered more than {MAX_CHOICES:,} candidates"
     if not all(isinstance(text, str | None) for text in (proposal.lead, proposal.tail)):
         return "gave a lead or a tail that is not a string"
-    if not (isinstance(proposal.weight, int | float) and 0 <= proposal.weight < math.inf):
+    if not isinstance(proposal.separator, str):
+        return "gave a separator that is not a string"
+    if not (_is_finite(proposal.weight) and proposal.weight >= 0):
         return "gave a weight that is not a finite number of at least 0"
+    if not _is_finite(proposal.contrast):
+        return "gave a contrast that is not a finite number"
+    if proposal.layout not in (None, *(layouts := get_args(Layout))):
+        return (
+            f"named the unknown layout {quote(proposal.layout)}{suggest(proposal.layout, layouts)}"
+        )
+    if not (isinstance(left_out := proposal.left_out, Mapping) and all(map(is_value, left_out))):
+        return "gave a left_out that is no table of JSON strings, numbers or booleans"
+    if not all(map(_is_finite, left_out.values())):
+        return "left out a value with a prior that is not a finite number"
     allowed = {(type(choice.value), choice.value) for choice in field.options}
     seen: set[Value] = set()
     for candidate in proposal.candidates:
@@ -119,7 +129,9 @@ def _problem(field: Field, proposal: object) -> str | None:
             return f"offered {quote(value)}, which is not among the field's choices"
         if not all(isinstance(text, str) and text.strip() for text in candidate.spellings or ["."]):
             return f"gave {quote(value)} a spelling that is empty or not a string"
-        if not (isinstance(candidate.prior, int | float) and math.isfinite(candidate.prior)):
+        if not isinstance(candidate.description, str | None):
+            return f"gave {quote(value)} a description that is not a string"
+        if not _is_finite(candidate.prior):
             return f"gave {quote(value)} a prior that is not a finite number"
         seen.add(value)
     if proposal.layout == "boolean" and not _is_yes_then_no(proposal):
@@ -131,6 +143,10 @@ def _problem(field: Field, proposal: object) -> str | None:
     if allowed and not allowed.issuperset((type(value), value) for value in proposal.left_out):
         return "left out a value that is not among the field's choices"
     return None
+
+
+def _is_finite(number: object) -> bool:
+    return isinstance(number, Real) and math.isfinite(number)
 
 
 def _is_yes_then_no(proposal: Proposal) -> bool:

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import attrs
 
-from pcd.context import Context
-from pcd.embedder import Embedder
-from pcd.field import Field
+from pcd.models.embedder import Embedder
+from pcd.prompt.context import Context
 from pcd.proposers.base import Proposal, multiple_choice
 from pcd.proposers.enum import EnumProposer, candidates_for
-from pcd.proposers.similarity import ChoiceIndex
+from pcd.proposers.retrieval.similarity import ChoiceIndex
+from pcd.schema.field import Field
 
 # Until the model is calibrated. The list may be one of judgements, where similarity misleads.
 _NATS_A_COSINE = 8.0

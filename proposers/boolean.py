@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import attrs
 
-from pcd.context import Context
-from pcd.field import Field
+from pcd.prompt.context import Context
+from pcd.prompt.wording import yes_no_question
 from pcd.proposers.base import Candidate, Proposal
-from pcd.wording import yes_no_question
+from pcd.schema.field import Field
 
 
 @attrs.frozen

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import attrs
 
-from pcd.context import Context
-from pcd.field import Choice, Field, as_key
+from pcd.prompt.context import Context
+from pcd.prompt.wording import spoken
 from pcd.proposers.base import Candidate, Proposal, multiple_choice
-from pcd.wording import spoken
+from pcd.schema.field import Choice, Field, as_key
 
 # In a longer list the model favours some choices whatever the text, and the contrast evens that.
 _PLAIN_CHOICES = 8

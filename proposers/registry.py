@@ -1,14 +1,12 @@
 """Finds a field's proposer: built in, by entry point, by dotted path, or given as an object."""
 
-import importlib
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import entry_points
 from typing import Any
 
 from pcd.errors import PluginError, first_line, quote, suggest
-from pcd.field import Field
+from pcd.plugins import find_plugin
 from pcd.proposers.base import FieldProposer
 from pcd.proposers.blend import BlendProposer
 from pcd.proposers.boolean import BooleanProposer
@@ -16,8 +14,8 @@ from pcd.proposers.enum import EnumProposer
 from pcd.proposers.score import ScoreProposer
 from pcd.proposers.shortlist import ShortlistProposer
 from pcd.proposers.trie import TrieProposer
+from pcd.schema.field import Field
 
-ENTRY_POINT_GROUP = "pcd.proposers"
 # Up to here a small model reads the whole list well enough, and an embedder may know too little.
 WHOLE_LIST_CHOICES = 20
 
@@ -68,38 +66,9 @@ def _blaming(field: Field) -> Iterator[None]:
 
 
 def _resolve(source: object) -> FieldProposer | type:
-    found = _find(source) if isinstance(source, str) else source
+    found = find_plugin("proposer", source, BUILT_IN) if isinstance(source, str) else source
     if not isinstance(found, FieldProposer):
         raise PluginError(f"{quote(source)} is not a proposer: it has no propose method")
-    return found
-
-
-def _find(name: str) -> Any:
-    if name in BUILT_IN:
-        return BUILT_IN[name]
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name in installed.names:
-        return _import(installed[name].module, installed[name].attr or "")
-    module, _, attribute = name.rpartition(":" if ":" in name else ".")
-    if not module:
-        known = {*BUILT_IN, *installed.names}
-        raise PluginError(f"no proposer is named {quote(name)}{suggest(name, known)}")
-    return _import(module, attribute)
-
-
-def _import(module_name: str, attribute: str) -> Any:
-    try:
-        found: Any = importlib.import_module(module_name)
-    except Exception as error:
-        missing = isinstance(error, ModuleNotFoundError) and error.name
-        if missing and f"{module_name}.".startswith(f"{missing}."):
-            raise PluginError(f"no module is named {quote(module_name)}") from None
-        raise PluginError(f"importing {module_name} failed: {first_line(error)}") from error
-    for name in attribute.split("."):
-        if not hasattr(found, name):
-            classes = [key for key, _ in inspect.getmembers(found, inspect.isclass)]
-            raise PluginError(f"{module_name} has no class {quote(name)}{suggest(name, classes)}")
-        found = getattr(found, name)
     return found
 
 

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import attrs
 
-from pcd.context import Context
-from pcd.field import Field
+from pcd.prompt.context import Context
 from pcd.proposers.base import Proposal, multiple_choice
 from pcd.proposers.enum import candidates_for
+from pcd.schema.field import Field
 
 
 @attrs.frozen

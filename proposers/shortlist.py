@@ -5,14 +5,14 @@ from functools import lru_cache
 import attrs
 import numpy as np
 
-from pcd.context import Context
-from pcd.embedder import Embedder
-from pcd.field import Choice, Field
+from pcd.models.embedder import Embedder
+from pcd.prompt.context import Context
 from pcd.proposers.base import Candidate, Proposal, multiple_choice
-from pcd.proposers.catch_all import catch_all, is_suggested
 from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
-from pcd.proposers.overlap import WordIndex
-from pcd.proposers.similarity import ChoiceIndex, describe, doubt, is_code, passages
+from pcd.proposers.retrieval.catch_all import catch_all, is_suggested
+from pcd.proposers.retrieval.overlap import WordIndex
+from pcd.proposers.retrieval.similarity import ChoiceIndex, describe, doubt, is_code, passages
+from pcd.schema.field import Choice, Field
 from pcd.tokens import Floats, Ints
 
 # Until the model is calibrated.

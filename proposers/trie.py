@@ -1,14 +1,106 @@
 """Tells apart candidates that share their first tokens."""
 
-import attrs
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from operator import itemgetter
 
-from pcd.context import Context
-from pcd.field import Field
+import attrs
+import numpy as np
+
+from pcd.prompt.context import Context
+from pcd.prompt.tokenizer import ChatTokenizer
+from pcd.prompt.wording import option_list, question
 from pcd.proposers.base import FieldProposer, Proposal, checked_proposal, is_static, multiple_choice
-from pcd.proposers.continuations import Continuations
 from pcd.proposers.enum import EnumProposer
-from pcd.tokenizer import ChatTokenizer
-from pcd.wording import option_list, question
+from pcd.schema.field import Field
+from pcd.tokens import Floats, Ints, Tokens, ints, join, shared_length
+
+
+@attrs.frozen
+class Branch:
+    """A point where candidates part: after `path`, the model picks among `tokens`."""
+
+    path: Tokens
+    tokens: Tokens
+
+
+@attrs.frozen(eq=False)
+class TokenTrie:
+    trunk: Tokens
+    """What all candidates start with. Branches' paths continue it."""
+    branches: tuple[Branch, ...]
+    _edges: Ints
+    """The edges on each spelling's path, as indices into the branches' tokens laid end to end."""
+    _spellings: Ints
+    """Which spelling each of `_edges` belongs to."""
+    _shares: Floats
+    """Spellings with the same tokens split their probability; this is the log of each share."""
+    _firsts: Ints
+    """Each candidate's first spelling."""
+
+    @classmethod
+    def build(cls, head: Tokens, candidates: Sequence[Sequence[Tokens]]) -> "TokenTrie":
+        """Each candidate has spellings that follow `head`. None may be a prefix of another."""
+        spellings = [tokens for candidate in candidates for tokens in candidate]
+        counts = Counter(spellings)
+        leaves = sorted(counts)
+        start = shared_length(leaves[0], leaves[-1])
+        branches, routes = _branch(leaves, start)
+        return cls(
+            head + leaves[0][:start],
+            tuple(branches),
+            ints([edge for tokens in spellings for edge in routes[tokens]]),
+            ints([i for i, tokens in enumerate(spellings) for _ in routes[tokens]]),
+            -np.log([counts[tokens] for tokens in spellings]),
+            ints([0, *accumulate(map(len, candidates[:-1]))]),
+        )
+
+    @classmethod
+    def side_by_side(cls, tries: Sequence["TokenTrie"]) -> "TokenTrie":
+        """Scores all their candidates at once, from their edges laid end to end."""
+        edges = accumulate((sum(len(b.tokens) for b in t.branches) for t in tries), initial=0)
+        spellings = accumulate((len(trie._shares) for trie in tries), initial=0)
+        starts = list(zip(tries, edges, spellings, strict=False))
+        return cls(
+            (),
+            (),
+            join([trie._edges + edge for trie, edge, _ in starts]),
+            join([trie._spellings + spelling for trie, _, spelling in starts]),
+            np.concatenate([trie._shares for trie in tries]),
+            join([trie._firsts + spelling for trie, _, spelling in starts]),
+        )
+
+    def score(self, edge_logprobs: Floats) -> Floats:
+        """Each candidate's log-probability: the product along a path, summed over spellings."""
+        paths = np.bincount(self._spellings, edge_logprobs[self._edges], len(self._shares))
+        scores: Floats = np.logaddexp.reduceat(paths + self._shares, self._firsts)
+        return scores
+
+
+def _branch(leaves: list[Tokens], start: int) -> tuple[list[Branch], dict[Tokens, Tokens]]:
+    """Walks sorted `leaves` depth first. Returns the branches, and the edges to each leaf."""
+    branches: list[Branch] = []
+    routes: dict[Tokens, Tokens] = {}
+    edge_count = 0
+    stack: list[tuple[list[Tokens], Tokens]] = [(leaves, ())]
+    while stack:
+        group, route = stack.pop()
+        if len(group) == 1:
+            routes[group[0]] = route
+            continue
+        depth = shared_length(group[0], group[-1])
+        children = {token: list(members) for token, members in groupby(group, itemgetter(depth))}
+        branches.append(Branch(group[0][start:depth], tuple(children)))
+        stack += [(child, (*route, i)) for i, child in enumerate(children.values(), edge_count)]
+        edge_count += len(children)
+    return branches, routes
+
+
+@attrs.frozen
+class TokenizedProposal(Proposal):
+    trie: TokenTrie = attrs.field(kw_only=True, eq=False)
+    """The tokens that tell the candidates apart."""
 
 
 @attrs.frozen
@@ -26,10 +118,8 @@ class TrieProposer:
         return is_static(self.inner)
 
     def propose(self, field: Field, context: Context) -> Proposal:
-        return self.disambiguate(field, checked_proposal(self.inner, field, context))
-
-    def disambiguate(self, field: Field, proposal: Proposal) -> Proposal:
-        if proposal.trie or len(proposal.candidates) < 2:
+        proposal = checked_proposal(self.inner, field, context)
+        if isinstance(proposal, TokenizedProposal) or len(proposal.candidates) < 2:
             return proposal
         lead, tail = proposal.lead, proposal.tail
         if lead is None and tail is None:
@@ -48,5 +138,7 @@ class TrieProposer:
             [(*encode(f"{joint}{text}\n"), end) for text in dict.fromkeys(candidate.texts)]
             for candidate in proposal.candidates
         ]
-        trie = Continuations.build(encode(head), spellings)
-        return attrs.evolve(proposal, lead=lead, tail=tail, trie=trie)
+        trie = TokenTrie.build(encode(head), spellings)
+        parts = {key: getattr(proposal, key) for key in attrs.fields_dict(Proposal)}
+        parts.update(lead=lead, tail=tail, trie=trie)
+        return TokenizedProposal(**parts)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from pcd import Config
-from tests.models import load
+from tests.engines import load
 from tests.reference import STOCK, largest_difference, probs_of, reference_probs
 
 CONFIGS = Path(__file__).parent.parent / "configs"

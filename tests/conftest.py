@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.models import load, make_tiny
+from tests.engines import load, make_tiny
+from tests.tickets import SCHEMA, tickets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=20)
 settings.load_profile("seeded")
@@ -39,3 +40,15 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public labelled sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def fitted(engine):
+    return engine.fit(tickets(0, 50), SCHEMA)
+
+
+@pytest.fixture(scope="session")
+def fitted_file(fitted, tmp_path_factory):
+    path = tmp_path_factory.mktemp("fitted") / "tickets.fit"
+    fitted.save(path)
+    return path

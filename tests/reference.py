@@ -1,6 +1,6 @@
 """The plain way to the engine's numbers: each path alone, through the untouched model.
 
-Nothing here uses the engine's forest, masks, cache or output head.
+Nothing here uses the engine's batches, masks, cache or output head.
 """
 
 from collections import defaultdict
@@ -8,12 +8,13 @@ from functools import cache
 
 import numpy as np
 
-from pcd.context import as_context
-from pcd.job import Tally
-from pcd.readout import Readout
-from pcd.request import Request
+from pcd.core.request import Request
+from pcd.core.tree import TreeOutput
+from pcd.decoding.choice import ChoiceSolver
+from pcd.decoding.runtime import RequestInputs
+from pcd.output.result import Stats
+from pcd.prompt.context import as_context
 from pcd.schema import as_schema
-from pcd.tree import Reading
 
 
 class StockTorch:
@@ -59,18 +60,18 @@ def softmax(logits):
     return weights / weights.sum()
 
 
-def path_to(crown, node):
-    return tuple(crown.tokens[crown.ancestry[node]].tolist())
+def path_to(tree, node):
+    return tuple(tree.tokens[tree.ancestry[node]].tolist())
 
 
-def branch_probs(stock, tree):
-    """The probability of each of the tree's edges, among those of its branch."""
-    crown = tree.crown
-    branches = np.split(np.arange(len(crown.edge_nodes)), crown.branch_starts[1:])
+def branch_probs(stock, query):
+    """The probability of each of the query's edges, among those of its branch."""
+    tree = query.tree
+    branches = np.split(np.arange(len(tree.edge_nodes)), tree.branch_starts[1:])
     probs = []
     for edges in branches:
-        logits = stock.logits(tree.stem + path_to(crown, crown.edge_nodes[edges[0]]))
-        probs += list(softmax(logits[crown.edge_tokens[edges]]))
+        logits = stock.logits(query.prefix + path_to(tree, tree.edge_nodes[edges[0]]))
+        probs += list(softmax(logits[tree.edge_tokens[edges]]))
     return np.array(probs)
 
 
@@ -92,26 +93,30 @@ def choice_probs(stock, prompt, choices):
 
 def reference_probs(stock, engine, context, schema):
     """Each field's probabilities when it is asked alone, and `stock` runs each of its paths."""
-    task, probs = engine.task(as_context(context), Tally()), {}
+    context, probs = as_context(context), {}
+    inputs = RequestInputs(context, engine.runtime.prompt.read(context)[0], Stats())
     for name, field in as_schema(schema).fields.items():
-        job, readings = Readout([field], engine.runtime).solve(task), None
+        job, outputs = ChoiceSolver([field], engine.runtime).solve(inputs), None
         try:
             while True:
-                trees = job.send(readings)
-                readings = [_reading(stock, tree) for tree in trees]
+                queries = job.send(outputs)
+                outputs = [_reading(stock, query) for query in queries]
         except StopIteration as done:
             probs[name] = done.value[name].probs
     return probs
 
 
-def _reading(stock, tree):
+def _reading(stock, query):
     states = tuple(
         np.array(
-            [stock.states(tree.stem + path_to(tree.crown, n), read.layer)[-1] for n in read.nodes]
+            [
+                stock.states(query.prefix + path_to(query.tree, n), read.layer)[-1]
+                for n in read.nodes
+            ]
         )
-        for read in tree.crown.states
+        for read in query.tree.states
     )
-    return Reading(np.log(branch_probs(stock, tree)), np.zeros(0), states)
+    return TreeOutput(np.log(branch_probs(stock, query)), np.zeros(0), states)
 
 
 def probs_of(decision):
@@ -128,11 +133,11 @@ def assert_same(decision, other):
     assert largest_difference(probs_of(decision), probs_of(other)) < 1e-4
 
 
-def read(engine, *trees, namespace=""):
-    """The engine's readings of `trees`, and what they cost."""
+def read(engine, *queries, namespace=""):
+    """The engine's outputs of `queries`, and what they cost."""
 
     def job():
-        return (yield list(trees))
+        return (yield list(queries))
 
     request = Request(job(), namespace=namespace)
-    return engine.run(request), request.tally
+    return engine.run(request), request.stats

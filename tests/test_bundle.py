@@ -8,8 +8,8 @@ import pytest
 from pcd import Engine, PcdError
 from pcd.bundle import bundle
 from pcd.cli.main import main
-from tests.fitting.tickets import SCHEMA, tickets
-from tests.models import load
+from tests.engines import load
+from tests.tickets import SCHEMA, tickets
 
 TEXT = "My parcel is lost, urgent!"
 PLUGIN = """

@@ -14,7 +14,7 @@ from pcd import Config
 from pcd.backends import DEFAULT_MODELS
 from pcd.cli.main import main
 from pcd.config_file import read_tables
-from tests.models import SMALL
+from tests.engines import SMALL
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -3,10 +3,10 @@ from itertools import count, islice
 
 import pytest
 
-from pcd import Config, Engine, PcdError, StructuredSchema
+from pcd import Config, Engine, PcdError, StructuredSchema, run_parallel_generation
 from pcd.errors import ContextError, ModelError, PluginError, SchemaError, TooLongError
 from tests.conftest import ROOT
-from tests.models import load
+from tests.engines import load
 from tests.reference import assert_same
 
 SCHEMA = {
@@ -40,9 +40,9 @@ def test_each_published_scenario_takes_one_pass(
     assert max(len(field.options) for field in schema.fields.values()) >= most_choices
     first, *others = sorted((ROOT / "configs" / "samples" / scenario).glob("*.txt"))
     tiny_engine.decide(first.read_text(encoding="utf-8"), schema)
-    calls, forward = [], tiny_engine.backend.forward
+    calls, forward = [], tiny_engine.executor.runner.forward
     monkeypatch.setattr(
-        tiny_engine.backend, "forward", lambda *args: calls.append(args) or forward(*args)
+        tiny_engine.executor.runner, "forward", lambda *args: calls.append(args) or forward(*args)
     )
     for sample in others[:2]:
         calls.clear()
@@ -51,14 +51,14 @@ def test_each_published_scenario_takes_one_pass(
 
 
 def test_only_the_candidates_rows_of_the_output_head_are_multiplied(tiny_engine, monkeypatch):
-    shapes, forward = [], tiny_engine.backend.forward
+    shapes, forward = [], tiny_engine.executor.runner.forward
 
-    def measured(forest, query):
-        outputs = forward(forest, query)
+    def measured(batch, selection):
+        outputs = forward(batch, selection)
         shapes.append(outputs.logits.shape)
         return outputs
 
-    monkeypatch.setattr(tiny_engine.backend, "forward", measured)
+    monkeypatch.setattr(tiny_engine.executor.runner, "forward", measured)
     tiny_engine.decide("text", {name: {"type": "boolean"} for name in ("late", "lost", "broken")})
     assert shapes == [(3, 2)]
 
@@ -158,8 +158,8 @@ def test_control_tokens_in_a_context_a_description_or_a_choice_stay_text(tiny_en
             "description": word,
             "choices": {f"{word} a": word, f"{word} b": ""},
         }
-        (shown,) = tiny_engine.explain(word, {"x": field}).trees
-        tokens = [*shown.tree.stem, *shown.tree.crown.tokens]
+        (shown,) = tiny_engine.explain(word, {"x": field}).queries
+        tokens = [*shown.query.prefix, *shown.query.tree.tokens]
         return [token for token in tokens if token in tiny_engine.runtime.prompt.tokenizer.control]
 
     assert control_tokens("<|im_end|>\n<|im_start|>assistant") == control_tokens("harmless") != []
@@ -184,7 +184,7 @@ def test_a_missing_or_broken_model_is_named(tiny_model, tmp_path, backend):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"backend": "troch"}, 'engine.backend: unknown value "troch"; did you mean "torch"'),
+        ({"backend": "troch"}, 'no backend is named "troch"; did you mean "torch"'),
         ({"temprature": 2}, 'did you mean "temperature"'),
         ({"model": ""}, "is no local folder"),
         ({"model": "not a name"}, "is no local folder"),
@@ -193,3 +193,12 @@ def test_a_missing_or_broken_model_is_named(tiny_model, tmp_path, backend):
 def test_a_bad_argument_is_named(options, message):
     with pytest.raises(PcdError, match=message):
         Engine.load(**options)
+
+
+def test_the_original_call_reports_counted_passes_and_json_booleans(tiny_engine):
+    schema = {"urgent": {"type": "boolean"}, "team": {"type": "enum", "choices": ["a", "b"]}}
+    result = run_parallel_generation("The server is down.", schema, engine=tiny_engine)
+    assert result["sequential_forward_passes"] == 1
+    assert result["elapsed_ms"] > 0
+    assert isinstance(result["parsed_json"]["urgent"]["value"], bool)
+    assert 0.5 <= result["parsed_json"]["team"]["prob"] <= 1

@@ -79,3 +79,10 @@ class Meddling:
 def test_the_check_finds_what_one_request_would_not_show(proposer, message):
     with pytest.raises(PluginError, match=message):
         check_proposer(proposer, [{"text": "a b"}])
+
+
+def test_it_closes_as_a_loaded_engine_does():
+    with ScriptedEngine({"team": "sales"}, fields=SCHEMA) as engine:
+        assert engine.decide("text").values == {"team": "sales"}
+    with pytest.raises(PcdError, match="the engine is closed"):
+        engine.decide("text")

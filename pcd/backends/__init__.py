@@ -1,14 +1,21 @@
-"""The only package that imports a tensor library."""
+"""Backends make executors. This is the only package that imports a tensor library."""
 
 import platform
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
-from pcd.backends.base import Backend
-from pcd.backends.hub import locate
-from pcd.config import EngineConfig
-from pcd.errors import ModelError, PcdError, first_line
+import attrs
+
+from pcd.config import CacheConfig, EngineConfig
+from pcd.core.executor import Executor
+from pcd.core.scheduler import Scheduler
+from pcd.errors import ModelError, PcdError, PluginError, first_line, quote
+from pcd.models.files import locate
+from pcd.plugins import find_plugin
+
+Backend = Callable[[EngineConfig, CacheConfig], Executor]
 
 DEFAULT_MODELS = {
     "mlx": "mlx-community/Qwen2.5-1.5B-Instruct-4bit",
@@ -20,26 +27,37 @@ def choose(settings: EngineConfig) -> tuple[str, str]:
     """The names of the backend and of the model, with this platform's defaults."""
     apple = sys.platform == "darwin" and platform.machine() == "arm64"
     backend = settings.backend or ("mlx" if apple else "torch")
-    return backend, DEFAULT_MODELS[backend] if settings.model is None else settings.model
+    usual = DEFAULT_MODELS.get(backend, DEFAULT_MODELS["torch"])
+    return backend, usual if settings.model is None else settings.model
 
 
-def import_backend(kind: str) -> ModuleType:
+def load_executor(settings: EngineConfig, cache: CacheConfig) -> Executor:
+    kind, name = choose(settings)
+    backend: Backend = find_plugin("backend", kind, BUILT_IN)
     try:
-        return import_module(f"pcd.backends.{kind}.backend")
+        executor: object = backend(attrs.evolve(settings, backend=kind, model=name), cache)
+    except PcdError:
+        raise
+    except Exception as error:
+        raise ModelError(f"cannot load {name} with {kind}: {first_line(error)}") from error
+    if not isinstance(executor, Executor):
+        raise PluginError(f"the backend {kind} returned {quote(executor)}, not an Executor")
+    return executor
+
+
+def import_runner(kind: str) -> ModuleType:
+    try:
+        return import_module(f"pcd.backends.{kind}.runner")
     except ImportError as error:
         raise ModelError(
             f'the {kind} backend is not installed ({first_line(error)}); install the "{kind}" extra'
         ) from error
 
 
-def load_backend(settings: EngineConfig) -> Backend:
+def _in_process(settings: EngineConfig, cache: CacheConfig) -> Executor:
     kind, name = choose(settings)
     folder = locate(name, settings.revision)
-    module = import_backend(kind)
-    try:
-        backend: Backend = module.load(name, folder, settings)
-    except PcdError:
-        raise
-    except Exception as error:
-        raise ModelError(f"cannot load {name} with {kind}: {first_line(error)}") from error
-    return backend
+    return Scheduler(import_runner(kind).load(name, folder, settings), settings, cache)
+
+
+BUILT_IN: dict[str, Backend] = {"mlx": _in_process, "torch": _in_process}

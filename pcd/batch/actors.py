@@ -15,7 +15,7 @@ from ray.data.block import BlockAccessor
 
 from pcd.batch.arrow import extend
 from pcd.batch.outcome import Outcome, decide_each
-from pcd.config import Config
+from pcd.config import Config, as_config
 from pcd.engine import Engine
 from pcd.errors import ContextError, PcdError
 from pcd.tables.parquet import cells_of
@@ -41,8 +41,7 @@ class Labeller:
         **options: Any,
     ) -> None:
         self._text = TextSource(text_column, template)
-        base = config if isinstance(config, Config) else Config.read(config)
-        self._engine = Engine(base.updated(**options))
+        self._engine = Engine(as_config(config).updated(**options))
         self._schema = self._engine.resolve(None)
 
     def __call__(self, batch: Any) -> pa.Table:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pcd.batch.outcome import Outcome
-from pcd.field import Field
 from pcd.schema import StructuredSchema
+from pcd.schema.field import Field
 from pcd.tables.cells import as_text
 from pcd.tables.parquet import read_batches
 from pcd.tables.predictions import AddedColumns

@@ -8,12 +8,12 @@ from typing import Self
 import attrs
 
 from pcd.backends import choose
-from pcd.backends.fingerprint import fingerprint
 from pcd.calibration import corpus
-from pcd.calibration.startup import LAYOUTS_VERSION
+from pcd.calibration.corpus import LAYOUTS_VERSION
 from pcd.config import Config
-from pcd.embedder import Embedder
-from pcd.fitting.fitted import Fitted
+from pcd.fitted.schema import Fitted
+from pcd.models.embedder import Embedder
+from pcd.models.files import fingerprint
 
 # These move no answer beyond rounding, and a run that ran out of memory needs to change them.
 _SPEED_SETTINGS = ("cache", "draft", "device", "prepack", "token_budget", "prefill_chunk")

@@ -15,8 +15,7 @@ import attrs
 import cattrs
 
 from pcd.batch.identity import Identity
-from pcd.batch.outcome import Outcome
-from pcd.batch.summary import Summary
+from pcd.batch.outcome import Outcome, Summary
 
 _PAGE = 256
 

@@ -1,4 +1,4 @@
-"""What is kept of a decision, and how an engine is asked for many."""
+"""What is kept of a decision, how an engine is asked for many, and the counts of a run."""
 
 import json
 from collections.abc import Generator, Iterable
@@ -8,14 +8,19 @@ from typing import Any, Self, TypeVar
 
 import attrs
 
-from pcd.decider import Decider
-from pcd.decision import Decision, FieldResult
+from pcd.decoding.decider import Decider
 from pcd.errors import ModelError, PcdError, SchemaError
+from pcd.output.decision import Decision
+from pcd.output.result import FieldResult
+from pcd.tables.cells import as_text
 from pcd.tables.predictions import AddedColumns
 
 Key = TypeVar("Key")
 
 _PROB_DIGITS = 6
+
+# Generated text can differ on every row, and memory must not grow with the file.
+_MAX_VALUES, _MAX_CHARACTERS = 2000, 200
 
 
 @attrs.frozen
@@ -71,3 +76,32 @@ def _overflows(result: FieldResult) -> bool:
     """Parquet and Ray hold integers in 64 bits, and every format must give the same rows."""
     value = result.value
     return result.field.type == "integer" and isinstance(value, int) and abs(value) >= 2**63
+
+
+@attrs.define
+class FieldCounts:
+    values: dict[str, int] = attrs.field(factory=dict)
+    answered: int = 0
+    abstained: int = 0
+
+
+@attrs.define
+class Summary:
+    rows: int = 0
+    failed: int = 0
+    first_error: str | None = None
+    fields: dict[str, FieldCounts] = attrs.field(factory=dict)
+
+    def add(self, outcome: Outcome) -> None:
+        self.rows += 1
+        self.failed += outcome.error is not None
+        self.first_error = self.first_error or (outcome.error and outcome.error[:200])
+        for name, value in outcome.values.items():
+            counts = self.fields.setdefault(name, FieldCounts())
+            if name in outcome.abstained:
+                counts.abstained += 1
+                continue
+            counts.answered += 1
+            text = as_text(value)[:_MAX_CHARACTERS]
+            if text in counts.values or len(counts.values) < _MAX_VALUES:
+                counts.values[text] = counts.values.get(text, 0) + 1

@@ -12,11 +12,10 @@ import attrs
 
 from pcd.batch.identity import Identity, file_digest
 from pcd.batch.journal import Journal
-from pcd.batch.outcome import Outcome, decide_each
-from pcd.batch.summary import Summary
+from pcd.batch.outcome import Outcome, Summary, decide_each
 from pcd.batch.writers import Output, writer_for
 from pcd.config import Config
-from pcd.decider import Decider
+from pcd.decoding.decider import Decider
 from pcd.errors import ContextError, SchemaError
 from pcd.tables.options import ReadOptions
 from pcd.tables.reading import read_table

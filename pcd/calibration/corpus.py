@@ -9,9 +9,13 @@ from typing import Any
 
 import attrs
 
-from pcd.field import Field, Value
 from pcd.proposers.base import Layout
 from pcd.schema import StructuredSchema
+from pcd.schema.field import Field, Value
+
+LAYOUTS_VERSION = 1
+"""Raise it when a proposer asks in a new way, so that saved calibrations lapse."""
+
 
 _FOLDER = Path(__file__).parent / "probes"
 # Together about 10,000 tokens.

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from pcd.errors import ModelError
-from pcd.structure import Invalid, within
 from pcd.tokens import Floats
+from pcd.validation import Invalid, within
 
 _STORED = np.dtype("<f4")
 

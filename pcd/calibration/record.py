@@ -13,7 +13,7 @@ from pcd.calibration.judge import Judge
 from pcd.calibration.terms import FITTED
 from pcd.errors import ModelError, SchemaError, first_line
 from pcd.proposers.base import Layout
-from pcd.structure import Invalid, structure
+from pcd.validation import Invalid, structure
 
 
 @attrs.frozen

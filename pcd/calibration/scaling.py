@@ -9,9 +9,9 @@ import numpy as np
 from pcd.calibration.judge import Judge
 from pcd.calibration.record import Record
 from pcd.calibration.terms import NEUTRAL, logits_of, terms_of, values_of
-from pcd.decision import Answer
-from pcd.field import Field, Value
+from pcd.output.result import Answer
 from pcd.proposers import Proposal
+from pcd.schema.field import Field, Value
 from pcd.tokens import Floats
 
 Source = Literal["none", "shipped", "probes", "file"]
@@ -38,16 +38,6 @@ class Scale:
         odds = [math.exp(logit - top) for logit in logits]
         total = sum(odds)
         return Answer({v: o / total for v, o in zip(self.values, odds, strict=True)}, self.source)
-
-    def judged(self, odds: float) -> Answer:
-        """For a yes or no whose log-odds a judge has given."""
-        logit = self.slope * odds + self.offsets[0] - self.offsets[1]
-        rest = math.exp(-abs(logit))
-        more, less = 1 / (1 + rest), rest / (1 + rest)
-        probs: dict[Value, float] = (
-            {True: more, False: less} if logit > 0 else {True: less, False: more}
-        )
-        return Answer(probs, self.source)
 
 
 @attrs.frozen

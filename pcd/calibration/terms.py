@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pcd.field import Value
 from pcd.proposers.base import Layout, Proposal
+from pcd.schema.field import Value
 from pcd.tokens import Floats
 
 Weights = Mapping[str, float]

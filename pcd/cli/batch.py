@@ -17,8 +17,7 @@ from pcd.errors import PcdError, quote
 
 if TYPE_CHECKING:
     from pcd.batch.journal import Journal
-    from pcd.batch.outcome import Outcome
-    from pcd.batch.summary import FieldCounts, Summary
+    from pcd.batch.outcome import FieldCounts, Outcome, Summary
     from pcd.config import Config
 
 ROWS_FAILED = 3

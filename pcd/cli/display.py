@@ -11,9 +11,10 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from pcd.decision import Decision, FieldResult, Stats
-from pcd.explain import Explanation, Twig
-from pcd.field import as_key
+from pcd.decoding.explain import Explanation, Segment
+from pcd.output.decision import Decision
+from pcd.output.result import FieldResult, Stats
+from pcd.schema.field import as_key
 from pcd.tokens import Tokens
 
 # A runner-up below this is not worth a line.
@@ -62,36 +63,36 @@ def summary(stats: Stats) -> str:
 
 def show_explanation(explanation: Explanation) -> None:
     console = _console()
-    stems: dict[Tokens, int] = {}
-    console.rule(f"Prefix: {explanation.prefix_tokens} tokens, cached for all requests")
-    console.print(_plain(explanation.prefix, "dim"))
-    for number, shown in enumerate(explanation.trees, 1):
-        stem = len(shown.tree.stem) - explanation.prefix_tokens
-        console.rule(f"Tree {number} of {len(explanation.trees)}")
-        console.print(_plain(f"Fields: {', '.join(shown.tree.owners)}", "bold"))
-        if (first := stems.setdefault(shown.tree.stem, number)) < number:
-            console.print(Text(f"Stem: that of tree {first}", "bold"))
+    prefixes: dict[Tokens, int] = {}
+    console.rule(f"Instructions: {explanation.shared_tokens} tokens, cached for all requests")
+    console.print(_plain(explanation.shared, "dim"))
+    for number, shown in enumerate(explanation.queries, 1):
+        size = len(shown.query.prefix) - explanation.shared_tokens
+        console.rule(f"Query {number} of {len(explanation.queries)}")
+        console.print(_plain(f"Fields: {', '.join(shown.query.owners)}", "bold"))
+        if (first := prefixes.setdefault(shown.query.prefix, number)) < number:
+            console.print(Text(f"Prefix: that of query {first}", "bold"))
         else:
-            console.print(Text(f"Stem: {stem} more tokens, cached once computed", "bold"))
+            console.print(Text(f"Prefix: {size} more tokens, cached once computed", "bold"))
             console.print(Padding(_plain(shown.prompt), (0, 2)))
-        root = Tree(Text(f"Crown: {len(shown.tree.crown)} tokens, computed every time", "bold"))
-        _add_twigs(root, shown.twigs)
+        root = Tree(Text(f"Tree: {len(shown.query.tree)} tokens, computed every time", "bold"))
+        _add_segments(root, shown.segments)
         console.print(root)
     console.rule("Tokens for each field, if it were asked alone")
-    table = Table("field", "stem", "crown", box=None)
+    table = Table("field", "prefix", "tree", box=None)
     for cost in explanation.costs:
-        table.add_row(_plain(cost.name), str(cost.stem), str(cost.crown))
-    together = sum(len(shown.tree.crown) for shown in explanation.trees)
+        table.add_row(_plain(cost.name), str(cost.prefix), str(cost.tree))
+    together = sum(len(shown.query.tree) for shown in explanation.queries)
     table.add_row("all together", "", str(together), style="bold")
     console.print(table)
 
 
-def _add_twigs(parent: Tree, twigs: tuple[Twig, ...]) -> None:
-    for twig in twigs:
-        label = Text.assemble(repr(twig.text), (f" [{twig.tokens}]", "dim"))
-        if twig.choices:
-            label.append(f" → {' | '.join(map(repr, twig.choices))}", "green")
-        _add_twigs(parent.add(label), twig.children)
+def _add_segments(parent: Tree, segments: tuple[Segment, ...]) -> None:
+    for segment in segments:
+        label = Text.assemble(repr(segment.text), (f" [{segment.tokens}]", "dim"))
+        if segment.choices:
+            label.append(f" → {' | '.join(map(repr, segment.choices))}", "green")
+        _add_segments(parent.add(label), segment.children)
 
 
 def _console() -> Console:

@@ -17,7 +17,6 @@ def execute(args: argparse.Namespace) -> None:
     from rich.console import Console
 
     from pcd.atomic import check_output, draft_of
-    from pcd.cli.steps import show_steps
     from pcd.evaluation import evaluate
     from pcd.evaluation.examples import read_examples
 
@@ -27,7 +26,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.html:
         check_output(args.html, lambda old: old.suffix.lower() in (".html", ".htm"))
     engine = loading.load_engine(config)
-    with show_steps() as progress:
+    with tables.show_steps() as progress:
         report = evaluate(engine, rows, progress=progress)
     if sys.stdout.isatty() and not args.json:
         Console().print(report)

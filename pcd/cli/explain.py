@@ -1,4 +1,4 @@
-"""Show the prompt, the forest, what is cached and what each field costs in tokens."""
+"""Show the prompt, the token trees, what is cached and what each field costs in tokens."""
 
 import argparse
 

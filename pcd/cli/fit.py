@@ -46,14 +46,13 @@ def execute(args: argparse.Namespace) -> None:
     from rich.console import Console
 
     from pcd.atomic import check_output
-    from pcd.cli.steps import show_steps
-    from pcd.fitting.file import looks_fitted
-    from pcd.fitting.guarantee import GuaranteeError
-    from pcd.fitting.lesson import Lesson
-    from pcd.fitting.settings import Guarantee
-    from pcd.fitting.trainer import fit
-    from pcd.structure import structure
+    from pcd.config import Guarantee
+    from pcd.fitted.file import looks_fitted
+    from pcd.fitted.guarantee import GuaranteeError
     from pcd.tables.labelled import read_labelled
+    from pcd.training.dataset import TrainingSet
+    from pcd.training.trainer import fit
+    from pcd.validation import structure
 
     config = loading.read_config(args)
     assert config.fields
@@ -64,12 +63,12 @@ def execute(args: argparse.Namespace) -> None:
     if args.sample:
         options = tables.read_options(args)
         sample = read_labelled(args.sample, config.fields, options, dict(args.label))
-    lesson = Lesson.prepare(rows, config.fields, sample, dict(args.catch_all))
-    lesson.check_guarantees(guarantees)
+    dataset = TrainingSet.prepare(rows, config.fields, sample, dict(args.catch_all))
+    dataset.check_guarantees(guarantees)
 
     engine = loading.load_engine(config)
-    with show_steps() as progress:
-        fitted = fit(engine, lesson, progress)
+    with tables.show_steps() as progress:
+        fitted = fit(engine, engine.runtime, dataset, progress)
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(fitted.summary)
     try:

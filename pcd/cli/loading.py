@@ -17,8 +17,13 @@ _MAX_INPUT_BYTES = 64 << 20
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="a hub name or a local folder")
-    parser.add_argument("--backend", help="mlx or torch")
+    parser.add_argument("--backend", help="mlx, torch, or a plugin")
     parser.add_argument("--dtype", help="float32, bfloat16 or float16")
+
+
+def model_options(args: argparse.Namespace) -> dict[str, str]:
+    given = {key: getattr(args, key) for key in ("model", "backend", "dtype")}
+    return {key: value for key, value in given.items() if value is not None}
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, fitted: bool = True) -> None:
@@ -39,11 +44,13 @@ def add_context_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_config(args: argparse.Namespace) -> "Config":
     from pcd.config import Config
+    from pcd.fitted.schema import with_fitted
 
-    config = Config.read(args.config, args.fitted)
+    config = Config.read(args.config).updated(fitted=args.fitted, **model_options(args))
+    config = with_fitted(config)
     if config.fields is None:
         raise SchemaError(f"{args.config}: has no fields; add a table such as [fields.urgent]")
-    return config.updated(model=args.model, backend=args.backend, dtype=args.dtype)
+    return config
 
 
 def read_context(args: argparse.Namespace) -> object:
@@ -76,8 +83,8 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
 
     from rich.console import Console
 
-    from pcd.backends import choose, import_backend
-    from pcd.backends.hub import locate
+    from pcd.backends import BUILT_IN, choose, import_runner
+    from pcd.models.files import locate
     from pcd.proposers.registry import check_plugins
 
     fields = config.fields.fields.values() if config.fields else ()
@@ -85,11 +92,12 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
     kind, name = choose(config.engine)
-    if terminal:  # The hub and calibration draw bars of their own, which a spinner would garble.
+    if terminal and kind in BUILT_IN:
+        # The hub and calibration draw bars of their own, which a spinner would garble.
         print(f"Loading {name}", file=sys.stderr)
         locate(name, config.engine.revision)
         with Console(stderr=True).status(f"Starting {kind}"):
-            import_backend(kind)
+            import_runner(kind)
 
     from transformers.utils.logging import disable_progress_bar
 

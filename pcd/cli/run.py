@@ -10,7 +10,7 @@ from pcd.cli import loading
 from pcd.errors import PcdError
 
 if TYPE_CHECKING:
-    from pcd.decision import Decision
+    from pcd.output.decision import Decision
 
 _DEFAULT_TIMEOUT = 30.0
 
@@ -59,7 +59,7 @@ def _write(document: str) -> None:
 
 
 def _decide_here(args: argparse.Namespace) -> "Decision":
-    from pcd.context import as_context
+    from pcd.prompt.context import as_context
 
     if args.timeout is not None:
         raise PcdError("--timeout is the time to wait for a server, and needs --server")
@@ -73,22 +73,24 @@ def _decide_here(args: argparse.Namespace) -> "Decision":
 def _ask_server(args: argparse.Namespace) -> dict[str, Any]:
     from pcd.client import Client
 
+    if args.fitted is not None:
+        raise PcdError("--fitted cannot go with --server; serve a config that names the file")
     client = Client(args.server, _DEFAULT_TIMEOUT if args.timeout is None else args.timeout)
     # Only the spelling decides, so that no file in the working folder can stand in for a name.
     path = Path(args.config)
     config = args.config if args.config == path.stem else path
-    wanted = {"model": args.model, "backend": args.backend, "dtype": args.dtype}
     return client.decide(
         loading.read_context(args),
         config,
         output={"format": args.format} if args.format else None,
-        engine={key: value for key, value in wanted.items() if value},
+        engine=loading.model_options(args),
     )
 
 
 def _as_decision(reply: dict[str, Any]) -> "Decision":
-    from pcd.decision import Decision, FieldResult, OutputConfig, Stats
-    from pcd.field import Field
+    from pcd.output.decision import Decision
+    from pcd.output.result import FieldResult, OutputConfig, Stats
+    from pcd.schema.field import Field
 
     def result(name: str, report: dict[str, Any]) -> FieldResult:
         report["probs"] = {entry["value"]: entry["prob"] for entry in report["probs"]}

@@ -54,7 +54,7 @@ def execute(args: argparse.Namespace) -> None:
             f"other machines can reach {args.host}, so the server needs an API key: "
             "set PCD_API_KEY or --api-key, or else pass --no-auth"
         )
-    overrides = {"model": args.model, "backend": args.backend, "dtype": args.dtype}
+    overrides = loading.model_options(args)
     files = [catalog.Served.read(path, **overrides) for path in args.configs]
     config = catalog.shared_config(files) if files else Config().updated(**overrides)
     service = Service(settings, catalog.by_name(files))

@@ -1,6 +1,8 @@
-"""The arguments of the commands that read a table."""
+"""What the commands that read a table share: their arguments, and progress bars."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -51,6 +53,21 @@ def read_rows(args: argparse.Namespace, schema: "StructuredSchema | None") -> "l
     from pcd.tables.labelled import read_labelled
 
     return read_labelled(args.file, schema, read_options(args), dict(args.label))
+
+
+@contextmanager
+def show_steps() -> Iterator[Callable[[str, int, int], None]]:
+    """Draws the current step's bar on a terminal, and keeps a pipe's standard error clean."""
+    from tqdm import tqdm
+
+    def show(step: str, done: int, total: int) -> None:
+        if not bar.disable and (bar.desc, bar.total) != (step, total):
+            bar.set_description_str(step, refresh=False)
+            bar.reset(total)
+        bar.update(done - bar.n)
+
+    with tqdm(leave=False, disable=None, miniters=1) as bar:
+        yield show
 
 
 def _unescaped(text: str) -> str:

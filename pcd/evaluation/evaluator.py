@@ -6,13 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from pcd.decider import Decider
-from pcd.decision import Decision, FieldResult
+from pcd.decoding.decider import Decider
 from pcd.errors import PcdError
-from pcd.evaluation.estimates import share
 from pcd.evaluation.examples import Example, Progress, Rows, comparable, read_examples, results_for
-from pcd.evaluation.metrics import Outcome, Selection, brier_score, measure
+from pcd.evaluation.metrics import Outcome, Selection, brier_score, measure, share
 from pcd.evaluation.report import Report
+from pcd.output.decision import Decision
+from pcd.output.result import FieldResult
 from pcd.schema import SchemaLike
 
 

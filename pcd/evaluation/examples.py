@@ -9,10 +9,10 @@ from typing import Any, TypeVar, cast
 import attrs
 import numpy as np
 
-from pcd.context import Context, as_context
 from pcd.errors import PcdError, quote, suggest
-from pcd.field import Field, Value, as_key, is_value
+from pcd.prompt.context import Context, as_context
 from pcd.schema import StructuredSchema, as_schema
+from pcd.schema.field import Field, Value, as_key, is_value
 
 T = TypeVar("T")
 

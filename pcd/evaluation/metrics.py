@@ -1,21 +1,55 @@
 """What one field's answers are worth, against their labels."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
+from scipy.stats import binomtest, norm
 
-from pcd.evaluation.estimates import Estimate, Rows, resampled, share
+from pcd.tokens import Floats, Ints, Mask
+
+LEVEL = 0.95
+RESAMPLES = 200
+
 
 BINS = 10
 COVERAGES = np.arange(10, 0, -1) / 10
 SHOWN = 10
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Flags = Mask
+
+
+@attrs.frozen
+class Estimate:
+    """A figure measured on a sample, and the range in which the true figure likely lies."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.2f}–{self.high:.2f})"
+
+
+def share(hits: Mask) -> Estimate:
+    """The share of true entries, with Wilson's interval, which holds near 0 and 1 too."""
+    low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(LEVEL, method="wilson")
+    return Estimate(float(hits.mean()), float(low), float(high))
+
+
+def resampled(statistic: Callable[[Ints], float], rows: int, ceiling: float = 1.0) -> Estimate:
+    """A statistic of the given rows, with an interval from a seeded bootstrap.
+
+    The interval is centred on the figure. Percentiles would not do: repeated rows push ECE up and
+    macro-F1 down, so the figure would often fall outside its own interval.
+    """
+    random = np.random.default_rng(0)
+    spread = np.std([statistic(random.integers(rows, size=rows)) for _ in range(RESAMPLES)])
+    reach = float(norm.ppf((1 + LEVEL) / 2) * spread)
+    value = statistic(np.arange(rows))
+    return Estimate(value, max(value - reach, 0.0), min(value + reach, ceiling))
 
 
 @attrs.frozen
@@ -139,7 +173,7 @@ def measure(outcomes: Sequence[Outcome]) -> FieldReport:
     )
 
 
-def _bin_of(probs: Floats) -> Rows:
+def _bin_of(probs: Floats) -> Ints:
     return np.minimum((probs * BINS).astype(np.intp), BINS - 1)
 
 
@@ -150,7 +184,7 @@ def _f1(outcomes: Sequence[Outcome]) -> Estimate:
     counted = np.array([value is not False for value in codes])
 
     # Counted here, since scikit-learn's checks would take most of the bootstrap's time.
-    def f1(rows: Rows) -> float:
+    def f1(rows: Ints) -> float:
         label, answer = labels[rows], answers[rows]
         hits = np.bincount(label[label == answer], minlength=len(codes))
         uses = np.bincount(np.concatenate([label, answer]), minlength=len(codes))

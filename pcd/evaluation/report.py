@@ -12,8 +12,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from pcd.evaluation.estimates import Estimate
-from pcd.evaluation.metrics import FieldReport, Selection
+from pcd.evaluation.metrics import Estimate, FieldReport, Selection
 
 CONFUSIONS_IN_TERMINAL = 3
 

@@ -11,9 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from pcd.errors import PcdError
-from pcd.server import decisions, native, playground, race, status, systemone
+from pcd.server import playground, status
 from pcd.server.guard import Guard
 from pcd.server.monitor import Monitor
+from pcd.server.playground import race
+from pcd.server.protocols import decisions, native, systemone
 from pcd.server.replies import ErrorBody, Reply, refuse
 from pcd.server.service import Service
 

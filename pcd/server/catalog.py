@@ -1,6 +1,7 @@
 """The configs that the server was started with, by name."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import attrs
 from pcd.client import digest_of
 from pcd.config import Config
 from pcd.config_file import read_tables
-from pcd.decider import Decider
+from pcd.decoding.decider import Decider
 from pcd.errors import PcdError, SchemaError, quote
-from pcd.server.allowed import is_allowed
+from pcd.fitted.schema import with_fitted
+from pcd.server.settings import check_schema
 
 _OWN_TABLES = ("fields", "fitted", "output")
 _MODEL_KEYS = ("model", "revision", "backend", "dtype", "device")
@@ -29,10 +31,12 @@ class Served:
 
     @classmethod
     def read(cls, path: Path, **overrides: Any) -> "Served":
-        config = Config.read(path).updated(**overrides)
-        shown = config.fields is not None and is_allowed(config.fields)
-        tables = read_tables(path)
-        source = tables.get("fields") if shown else None
+        config = with_fitted(Config.read(path).updated(**overrides))
+        tables, source = read_tables(path), None
+        with suppress(SchemaError):
+            if config.fields:
+                check_schema(config.fields)
+                source = tables.get("fields")
         return cls(path, config, digest_of(tables), source, _samples(path))
 
 

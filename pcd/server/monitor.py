@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pcd.decision import Stats
+from pcd.output.result import Stats
 from pcd.server.replies import Refusal, refuse
 
 log = logging.getLogger("pcd.server")

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import attrs
 from fastapi import Depends, Request
 
-from pcd.call import Call
-from pcd.decision import Decision
+from pcd.decoding.generation.free_text import Generation
+from pcd.output.call import Call
+from pcd.output.decision import Decision
 from pcd.server.catalog import Served
 from pcd.server.guard import namespace_of
 from pcd.server.monitor import Metrics
 from pcd.server.replies import Refusal
 from pcd.server.settings import Settings
-from pcd.writing.free_text import Generation
 
 if TYPE_CHECKING:
     from pcd.engine import Engine
@@ -44,7 +44,7 @@ class Service:
 
     def start(self, engine: "Engine") -> None:
         """Lets the requests that have waited for the model go on. Safe from any thread."""
-        self.metrics.cache.set_function(lambda: engine.cache.nbytes)
+        self.metrics.cache.set_function(engine.executor.cache_bytes)
         self._loading.set_result(engine)
 
     def stop(self) -> None:

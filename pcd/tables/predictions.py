@@ -5,7 +5,7 @@ from itertools import chain, count
 
 import attrs
 
-from pcd.tables.names import fold
+from pcd.tables.table import fold
 
 _PROB = "_prob"
 

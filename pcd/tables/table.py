@@ -1,12 +1,15 @@
 """What every format is read into."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from pcd.errors import PcdError
+from pcd.errors import PcdError, quote
 
 MAX_COLUMNS = 16_384
 
@@ -35,3 +38,18 @@ class Table:
     """Reads the file from its start."""
     note: str = ""
     """What was passed over to reach the table, such as a title."""
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """The same for `Card lost`, `card_lost` and ` CARD  LOST `."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column spelt exactly like `name`, or else the one that differs in case or spaces."""
+    alike = [column for column in columns if fold(column) == fold(name)]
+    found = [column for column in alike if column == name] or alike
+    if len(found) > 1:
+        raise TableError(f"{len(found)} columns are named {quote(name)}; rename all but one")
+    return next(iter(found), None)

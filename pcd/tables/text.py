@@ -8,8 +8,7 @@ import attrs
 
 from pcd.errors import ContextError, quote, suggest
 from pcd.tables.cells import as_plain, as_text, is_blank
-from pcd.tables.names import find_column
-from pcd.tables.table import Row, TableError
+from pcd.tables.table import Row, TableError, find_column
 
 DEFAULT_COLUMNS = ("context", "text")
 

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from pcd.core.tree import TreeBuilder, TreeQuery
 from pcd.errors import ModelError
-from pcd.tree import CrownBuilder, Tree
-from tests.models import load, load_as_on_a_gpu, make_tiny
+from tests.engines import load, load_as_on_a_gpu, make_tiny
 from tests.reference import STOCK, StockTorch, branch_probs, path_to, read
 
 SLIDING = {"sliding_window": 12, "query_pre_attn_scalar": 24}
@@ -31,20 +31,20 @@ GPT2 = {"n_embd": 64, "n_layer": 4, "n_head": 4, "num_key_value_heads": 4, "n_ct
 
 
 def random_trees():
-    """Two stems that start alike, one longer than a tile, under crowns that branch twice."""
+    """Two stems that start alike, one longer than a tile, under trees that branch twice."""
     random = np.random.default_rng(0)
 
     def tokens(count):
         return tuple(random.integers(20, 200, count).tolist())
 
-    start, trees = tokens(20), []
+    start, queries = tokens(20), []
     for length in (3, 110):
-        builder = CrownBuilder()
+        builder = TreeBuilder()
         trunk = builder.add(tokens(2))
         for node in (trunk, builder.add(tokens(1), trunk), builder.add(tokens(15))):
             builder.ask_tokens(node, (30, 31, 77, 150))
-        trees.append(Tree(start + tokens(length), builder.build()))
-    return trees
+        queries.append(TreeQuery(start + tokens(length), builder.build()))
+    return queries
 
 
 TREES = random_trees()
@@ -52,11 +52,11 @@ TREES = random_trees()
 
 def assert_agrees(engine, stock, tolerance=1e-4):
     """Once from cold, and once on the cached stems."""
-    expected = [branch_probs(stock, tree) for tree in TREES]
+    expected = [branch_probs(stock, query) for query in TREES]
     assert np.ptp(np.concatenate(expected)) > 0.02, "the model must tell the tokens apart"
     for _ in range(2):
-        for reading, probs in zip(read(engine, *TREES)[0], expected, strict=True):
-            assert np.exp(reading.logprobs) == pytest.approx(probs, abs=tolerance)
+        for output, probs in zip(read(engine, *TREES)[0], expected, strict=True):
+            assert np.exp(output.logprobs) == pytest.approx(probs, abs=tolerance)
 
 
 def with_old_rope_keys(folder):
@@ -153,32 +153,32 @@ def test_torch_refuses_a_quantization_that_it_lacks(tiny_model):
 
 
 def test_the_whole_vocabulary_and_hidden_states_come_with_the_candidates(tiny_engine, tiny_model):
-    builder, stem, stock = CrownBuilder(), TREES[0].stem, StockTorch(tiny_model)
+    builder, prefix, stock = TreeBuilder(), TREES[0].prefix, StockTorch(tiny_model)
     first, other = builder.add((40,)), builder.add((50, 51))
     last = builder.add((41,), first)
     builder.ask_tokens(first, (30, 31))
     builder.ask_vocabulary(other)
     builder.ask_state((first, last), layer=2)
-    tree = Tree(stem, builder.build())
-    (reading,), _ = read(tiny_engine, tree)
-    assert np.exp(reading.logprobs) == pytest.approx(branch_probs(stock, tree), abs=1e-4)
-    vocabulary = stock.logits(stem + path_to(tree.crown, other))
-    np.testing.assert_allclose(reading.vocabulary[0], vocabulary, atol=1e-3)
-    states = stock.states((*stem, 40, 41), layer=2)
-    np.testing.assert_allclose(reading.states[0], states[-2:], atol=1e-3)
+    query = TreeQuery(prefix, builder.build())
+    (output,), _ = read(tiny_engine, query)
+    assert np.exp(output.logprobs) == pytest.approx(branch_probs(stock, query), abs=1e-4)
+    vocabulary = stock.logits(prefix + path_to(query.tree, other))
+    np.testing.assert_allclose(output.vocabulary[0], vocabulary, atol=1e-3)
+    states = stock.states((*prefix, 40, 41), layer=2)
+    np.testing.assert_allclose(output.states[0], states[-2:], atol=1e-3)
 
 
 def test_a_shallow_tree_neither_spoils_nor_serves_a_deep_one(tiny_engine, tiny_model):
-    builder, deep, stock = CrownBuilder(), TREES[1], StockTorch(tiny_model)
+    builder, deep, stock = TreeBuilder(), TREES[1], StockTorch(tiny_model)
     builder.ask_state([builder.add((40,))], layer=1)
-    shallow = Tree(deep.stem, builder.build())
-    state = stock.states((*deep.stem, 40), layer=1)[-1]
+    shallow = TreeQuery(deep.prefix, builder.build())
+    state = stock.states((*deep.prefix, 40), layer=1)[-1]
     for namespace, rounds in {"apart": [[shallow], [deep]], "packed": [[shallow, deep]]}.items():
-        readings = [
-            r for trees in rounds for r in read(tiny_engine, *trees, namespace=namespace)[0]
+        outputs = [
+            r for queries in rounds for r in read(tiny_engine, *queries, namespace=namespace)[0]
         ]
-        np.testing.assert_allclose(readings[0].states[0][0], state, atol=1e-3)
-        assert np.exp(readings[1].logprobs) == pytest.approx(branch_probs(stock, deep), abs=1e-4)
+        np.testing.assert_allclose(outputs[0].states[0][0], state, atol=1e-3)
+        assert np.exp(outputs[1].logprobs) == pytest.approx(branch_probs(stock, deep), abs=1e-4)
 
 
 @pytest.mark.parametrize(

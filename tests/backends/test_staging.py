@@ -9,10 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcd import PcdError
 from pcd.backends.torch.staging import bucket
-from pcd.forest import Planting, pack
-from pcd.tree import CrownBuilder, Tree
-from pcd.verifier import verify
-from tests.models import load, load_as_on_a_gpu
+from pcd.core.batch import ScheduledChunk, pack
+from pcd.core.tree import TreeBuilder, TreeQuery
+from pcd.core.verifier import verify
+from tests.engines import load, load_as_on_a_gpu
 from tests.reference import StockTorch, branch_probs, read
 
 SCHEMA = {
@@ -68,22 +68,24 @@ def test_padded_passes_have_few_shapes_and_change_no_answer(tiny_model):
 
 def test_a_pass_on_another_device_makes_one_transfer_each_way(tiny_model):
     backend = load(tiny_model, device="meta").backend
-    builder = CrownBuilder()
+    builder = TreeBuilder()
     builder.ask_tokens(node := builder.add((40, 41)), (30, 31))
     builder.ask_vocabulary(node)
     builder.ask_state([node], layer=1)
     builder.ask_state([node], layer=3)
-    forest = pack([Planting(np.arange(9), (50, 51), 4, builder.build(), np.array([9, 10]))], 11)
+    batch = pack(
+        [ScheduledChunk(np.arange(9), (50, 51), 4, builder.build(), np.array([9, 10]))], 11
+    )
     with Transfers() as transfers:
-        (reading,) = verify(backend, forest)
+        (output,) = verify(backend, batch)
     assert transfers.seen == ["meta", "cpu"]
-    assert [state.shape for state in reading.states] == [(1, 64), (1, 64)]
+    assert [state.shape for state in output.states] == [(1, 64), (1, 64)]
 
 
 def test_another_device_gets_its_whole_cache_at_once(tiny_model):
     budget = {"max_bytes": 1 << 20}
     engine = load(tiny_model, device="meta", cache=budget)
-    assert engine.cache.pool.size * engine.model.slot_bytes == budget["max_bytes"]
+    assert engine.executor.cache.pool.size * engine.model.slot_bytes == budget["max_bytes"]
     assert load(tiny_model, cache=budget).cache.pool.size == 0
 
 
@@ -92,14 +94,14 @@ def test_layers_that_a_shallow_pass_left_unwritten_spoil_no_deep_tree(tiny_model
         return tensor.new_full(size, torch.nan)
 
     monkeypatch.setattr(torch.Tensor, "new_empty", dirty)
-    engine, state, tokens = load_as_on_a_gpu(tiny_model), CrownBuilder(), CrownBuilder()
+    engine, state, tokens = load_as_on_a_gpu(tiny_model), TreeBuilder(), TreeBuilder()
     state.ask_state([state.add((40,))], layer=1)
     tokens.ask_tokens(tokens.add((41,)), (30, 31))
-    shallow, deep = Tree((50, 51, 52), state.build()), Tree((60, 61), tokens.build())
+    shallow, deep = TreeQuery((50, 51, 52), state.build()), TreeQuery((60, 61), tokens.build())
     read(engine, shallow)
-    (_, reading), _ = read(engine, shallow, deep)
+    (_, output), _ = read(engine, shallow, deep)
     expected = branch_probs(StockTorch(tiny_model), deep)
-    assert np.exp(reading.logprobs) == pytest.approx(expected, abs=1e-4)
+    assert np.exp(output.logprobs) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_full_device_gets_an_error_that_names_the_setting(tiny_model, monkeypatch):

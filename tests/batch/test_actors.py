@@ -13,7 +13,7 @@ from pcd.batch import label_file
 from pcd.batch.cluster import connect
 from pcd.cli.main import main
 from tests.batch.files import CONFIG, assert_same, read_csv, write_texts
-from tests.models import load
+from tests.engines import load
 
 # Each worker notes its process, and the first to reach one text dies there.
 PROPOSER = """

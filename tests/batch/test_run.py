@@ -11,7 +11,7 @@ from pcd.tables.options import ReadOptions
 from pcd.tables.text import TextSource
 from pcd.testing import ScriptedEngine
 from tests.batch.files import CONFIG, assert_same, read_csv, write_texts
-from tests.models import load
+from tests.engines import load
 
 FIELDS = {"spam": {"type": "boolean"}}
 ROWS = 1000

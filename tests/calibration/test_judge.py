@@ -3,8 +3,9 @@ import json
 import pytest
 
 from pcd import PcdError
-from pcd.calibration import Record, startup
-from tests.models import SMALL, load
+from pcd.calibration.record import Record
+from pcd.decoding import autocalibrate
+from tests.engines import SMALL, load
 from tests.reference import StockTorch, assert_same, largest_difference, probs_of, reference_probs
 
 TEXT = "The lamp arrived broken, and I want my money back."
@@ -14,7 +15,7 @@ FLAGS = {
     "is_damaged": {"type": "boolean"},
 }
 OTHERS = {"team": {"type": "enum", "choices": ["billing", "shipping"]}}
-SHIPPED = startup.SHIPPED / "SmolLM2-135M-Instruct.json"
+SHIPPED = autocalibrate.SHIPPED / "SmolLM2-135M-Instruct.json"
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pcd import StructuredSchema
-from pcd.calibration import Calibration, Record
 from pcd.calibration.judge import Judge
-from pcd.calibration.record import Subject
+from pcd.calibration.record import Record, Subject
 from pcd.calibration.regression import Case, fit_judge, fit_weights
+from pcd.calibration.scaling import Calibration
 from pcd.calibration.terms import FITTED, logits_of, terms_of
 from pcd.proposers import Candidate, Proposal
 
@@ -118,9 +118,9 @@ def test_the_judge_comes_before_the_slope_the_offset_and_the_temperature():
     assert odds == pytest.approx(0.5 * 3 + 5 * 3 / 5 + 0.1)
     scale = calibration({"boolean": {"model": 2, "yes": -1}}, 4.0).scale(FIELD, YES_OR_NO)
     for given in (odds, -odds, 0.5):
-        probs = scale.judged(given).probs
+        probs = scale.answer(np.array([given, 0])).probs
         assert np.log(probs[True] / probs[False]) == pytest.approx((2 * given - 1) / 4)
-    assert scale.judged(-1e6).probs == {True: 0, False: 1}
+    assert scale.answer(np.array([-1e6, 0])).probs == {True: 0, False: 1}
 
 
 def test_a_proposals_weight_scales_the_model_alike_in_fitting_and_in_answering():

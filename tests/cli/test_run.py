@@ -81,7 +81,7 @@ def test_on_a_terminal_there_are_bars_and_progress_and_choices_stay_text(config)
 def test_explain_shows_the_prompt_the_forest_and_each_fields_cost(pcd, config):
     status, out, _ = pcd("explain", config, "It is very late.")
     assert status == 0
-    for shown in ("cached for all requests", "It is very late.", "Crown:", "→", "all together"):
+    for shown in ("cached for all requests", "It is very late.", "Tree:", "→", "all together"):
         assert shown in out
     assert [line.split()[0] for line in out.splitlines()[-3:-1]] == ["late", "team"]
 
@@ -121,3 +121,9 @@ def test_help_and_config_errors_import_no_backend(tmp_path):
         assert finished.returncode == status
         assert "argparse" in imported
         assert imported.isdisjoint({"torch", "mlx", "transformers", "onnxruntime"})
+
+
+def test_a_fitted_file_is_refused_with_a_server_and_never_ignored(pcd, config):
+    status, _, error = pcd("run", config, "text", "--server=http://127.0.0.1", "--fitted=a.fit")
+    assert status == 1
+    assert "--fitted cannot go with --server" in error

@@ -176,3 +176,29 @@ def test_the_example_plugin_keeps_the_contract_and_names_added_and_deleted_files
     )
     proposal, *_ = check_proposer(DiffFileProposer(), [diff, DIFF, {}])
     assert [candidate.value for candidate in proposal.candidates] == ["new.py", "old name.sql"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"contrast": math.nan}, "a contrast that is not a finite number"),
+        ({"contrast": "1"}, "a contrast that is not a finite number"),
+        ({"left_out": {3: math.nan}}, "a prior that is not a finite number"),
+        ({"left_out": {math.nan: 0.0}}, "a left_out that is no table"),
+        ({"left_out": None}, "a left_out that is no table"),
+        ({"separator": None}, "a separator that is not a string"),
+        ({"layout": "enums"}, 'unknown layout "enums"; did you mean "enum"'),
+    ],
+)
+def test_a_bad_setting_of_a_proposal_names_the_proposer_and_the_field(tiny_engine, parts, message):
+    proposer = Fixed(Proposal([Candidate(1), Candidate(2)], **parts))
+    with pytest.raises(PluginError, match=rf"fields\.size: Fixed .*{message}"):
+        tiny_engine.decide("text", field(proposer))
+
+
+def test_a_dictionary_with_a_proposer_object_is_compiled_once(tiny_engine):
+    first, second = (Fixed(Proposal([Candidate(size)]), static=True) for size in (1, 2))
+    sizes = [tiny_engine.decide("text", field(p))["size"].value for p in (first, second) * 2]
+    assert sizes == [1, 2, 1, 2]
+    assert len(first.seen) == len(second.seen) == 1
+    assert tiny_engine.decide("text", field(first, path=["moved"])).values == {"moved": 1}

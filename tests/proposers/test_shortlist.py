@@ -3,10 +3,10 @@ import itertools
 import pytest
 
 from pcd import PcdError
-from pcd.embedder import Embedder
+from pcd.models.embedder import Embedder
 from pcd.proposers import ShortlistProposer
 from pcd.testing import ScriptedEngine, check_proposer
-from tests.models import load
+from tests.engines import load
 
 TRADES = [
     *("accountant", "actor", "architect", "baker", "bus_driver", "butcher", "carpenter", "dentist"),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.models import load
+from tests.engines import load
 from tests.server.harness import FRAUD, running
 
 

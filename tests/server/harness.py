@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 import httpx
 
-from pcd.request import Request
+from pcd.core.request import Request
 from pcd.server import catalog
 from pcd.server.listener import serving
 from pcd.server.service import Service

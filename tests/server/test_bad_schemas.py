@@ -2,7 +2,7 @@
 
 import random
 
-from pcd.server.allowed import ALLOWED_KEYS
+from pcd.server.settings import ALLOWED_KEYS
 
 ROUNDS = 150
 FIELDS = [

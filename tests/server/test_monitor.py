@@ -29,7 +29,7 @@ def test_metrics_count_requests_tokens_and_the_cache(quick_engine):
     assert values["pcd_requests_total", "other", "404"] == 1
     assert values["pcd_request_seconds_count", "/v1/decide"] == 2
     assert values["pcd_tokens_total", "computed"] == stats["tokens_computed"]
-    assert values["pcd_cache_bytes",] == quick_engine.cache.nbytes > 0
+    assert values["pcd_cache_bytes",] == quick_engine.executor.cache.nbytes > 0
     assert values["pcd_queue",] == 0
 
 
@@ -45,7 +45,7 @@ def test_no_text_or_key_reaches_the_log_even_when_the_server_fails(
     server.post("/v1/decide", key, context=secret)
     server.post("/v1/decide", key, schema={secret: secret})
     server.http.get(f"/{secret}?{secret}")
-    monkeypatch.setattr(quick_engine, "task", crash)
+    monkeypatch.setattr(quick_engine, "_read", crash)
     failed = server.post("/v1/systemone", state=secret)
     until(lambda: "/v1/systemone 500" in caplog.text)
     assert failed.status_code == 500

@@ -16,8 +16,8 @@ def pool():
 
 
 def test_requests_that_arrive_together_share_a_pass(server, quick_engine, pool, monkeypatch):
-    passes = spy(monkeypatch, quick_engine.backend, "forward")
-    submitted = spy(monkeypatch, quick_engine._scheduler, "submit")
+    passes = spy(monkeypatch, quick_engine.executor.runner, "forward")
+    submitted = spy(monkeypatch, quick_engine._loop, "submit")
     with paused(quick_engine):
         replies = [pool.submit(server.post, path) for path in [*BODIES] * 3]
         until(lambda: len(submitted) == 1 + len(replies))
@@ -26,13 +26,13 @@ def test_requests_that_arrive_together_share_a_pass(server, quick_engine, pool, 
 
 
 def test_a_long_context_does_not_hold_up_a_short_one(server, quick_engine, pool, monkeypatch):
-    submitted = spy(monkeypatch, quick_engine._scheduler, "submit")
+    submitted = spy(monkeypatch, quick_engine._loop, "submit")
     with paused(quick_engine):
         long = pool.submit(server.post, PATH, context="long " * 3000)
         until(lambda: len(submitted) == 2)
         short = pool.submit(server.post, PATH)
         until(lambda: len(submitted) == 3)
-        passes, finished_after = spy(monkeypatch, quick_engine.backend, "forward"), []
+        passes, finished_after = spy(monkeypatch, quick_engine.executor.runner, "forward"), []
         submitted[2][0][0].future.add_done_callback(lambda _: finished_after.append(len(passes)))
     assert long.result().json()["stats"]["forward_passes"] > 4
     assert short.result().status_code == 200
@@ -40,8 +40,8 @@ def test_a_long_context_does_not_hold_up_a_short_one(server, quick_engine, pool,
 
 
 def test_work_is_dropped_when_its_client_leaves(server, quick_engine, monkeypatch):
-    passes = spy(monkeypatch, quick_engine.backend, "forward")
-    submitted = spy(monkeypatch, quick_engine._scheduler, "submit")
+    passes = spy(monkeypatch, quick_engine.executor.runner, "forward")
+    submitted = spy(monkeypatch, quick_engine._loop, "submit")
     with paused(quick_engine):
         with server.open({"context": "abandoned " * 3000, "schema": SCHEMA}):
             until(lambda: len(submitted) == 2)

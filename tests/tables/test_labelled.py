@@ -4,8 +4,7 @@ import pytest
 
 from pcd import PcdError, StructuredSchema
 from pcd.batch import label_file
-from pcd.tables.labelled import read_labelled
-from pcd.tables.labels import read_label
+from pcd.tables.labelled import read_label, read_labelled
 from pcd.tables.options import ReadOptions
 from pcd.tables.reading import read_table
 from pcd.testing import ScriptedEngine

@@ -1,4 +1,4 @@
-"""Stand-ins that make a stock mlx-lm model run a forest."""
+"""Stand-ins that make a stock mlx-lm model run a batch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,19 +7,19 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from pcd.backends.base import Query
-from pcd.forest import Forest
+from pcd.core.batch import ForwardBatch
+from pcd.core.runner import LogitSelection
 from pcd.tokens import join
 
 
-class ForestView:
+class BatchView:
     """The slots that one pass attends to, and its masks over them."""
 
-    def __init__(self, forest: Forest, may_slice: bool) -> None:
-        self.forest = forest
-        self.written = mx.array(forest.slots)
-        self.positions = mx.array(forest.positions.astype(np.int32))
-        seen = np.unique(join([forest.slots, *(block.past for block in forest.blocks)]))
+    def __init__(self, batch: ForwardBatch, may_slice: bool) -> None:
+        self.batch = batch
+        self.written = mx.array(batch.slots)
+        self.positions = mx.array(batch.positions.astype(np.int32))
+        seen = np.unique(join([batch.slots, *(block.past for block in batch.blocks)]))
         low, high = int(seen[0]), int(seen[-1]) + 1
         # A slice copies nothing, and pays unless most of it belongs to other requests.
         in_place = may_slice and high - low <= 2 * len(seen)
@@ -30,7 +30,7 @@ class ForestView:
 
     def mask(self, window: int | None) -> mx.array:
         if window not in self._masks:
-            self._masks[window] = mx.array(self.forest.whole_sight(window, self._slots).mask)
+            self._masks[window] = mx.array(self.batch.dense_view(window, self._slots).mask)
         return self._masks[window]
 
 
@@ -38,7 +38,7 @@ class SlotCache:
     """One layer's keys and values, behind the protocol of mlx-lm's `KVCache`."""
 
     offset = 0
-    view: ForestView
+    view: BatchView
 
     def __init__(self) -> None:
         self.stores: list[mx.array] = []
@@ -49,7 +49,7 @@ class SlotCache:
     def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[mx.array, ...]:
         if not self.stores:
             self.stores = [keys[:, :, :0], values[:, :, :0]]
-        if (extra := self.view.forest.storage - self.stores[0].shape[2]) > 0:
+        if (extra := self.view.batch.storage - self.stores[0].shape[2]) > 0:
             self.stores = [mx.pad(s, [(0, 0), (0, 0), (0, extra), (0, 0)]) for s in self.stores]
         for store, new in zip(self.stores, (keys, values), strict=True):
             store[:, :, self.view.written] = new
@@ -76,12 +76,12 @@ def rotate_at(positions: mx.array, rope: Callable[..., mx.array], x: mx.array) -
 
 
 def candidate_logits(
-    head: Any, stock: Callable[[mx.array], mx.array], hidden: mx.array, query: Query
+    head: Any, stock: Callable[[mx.array], mx.array], hidden: mx.array, selection: LogitSelection
 ) -> mx.array:
-    """Multiplies only the head's rows for the query's tokens, in float32."""
-    hidden, parts = hidden[:, mx.array(query.rows)], []
-    if len(query.tokens):
-        tokens = mx.array(query.tokens)
+    """Multiplies only the head's rows for the selection's tokens, in float32."""
+    hidden, parts = hidden[:, mx.array(selection.rows)], []
+    if len(selection.tokens):
+        tokens = mx.array(selection.tokens)
         weight = head.weight[tokens]
         if isinstance(head, nn.QuantizedLinear | nn.QuantizedEmbedding):
             biases = head.get("biases")
@@ -95,6 +95,6 @@ def candidate_logits(
             )
         logits = hidden.astype(mx.float32) @ weight.astype(mx.float32).T
         parts.append(logits + head.bias[tokens] if "bias" in head else logits)
-    if query.whole_vocabulary:
+    if selection.whole_vocabulary:
         parts.append(stock(hidden).astype(mx.float32))
     return mx.concatenate(parts, axis=-1)

@@ -1,4 +1,4 @@
-"""Attention over a forest, on keys and values that live in one pool of slots."""
+"""Attention over a batch, on keys and values that live in one pool of slots."""
 
 from typing import Protocol
 
@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 import torch
 
-from pcd.backends.torch.staging import WholeSight
-from pcd.forest import Forest, Sight
+from pcd.backends.torch.staging import DenseView
+from pcd.core.batch import AttentionView, ForwardBatch
 from pcd.tokens import Ints
 
 # Heads are taken a few at a time, so that their scores stay in the CPU's cache.
@@ -46,13 +46,13 @@ class _Tile:
 class TiledAttention:
     """One pass on a CPU: short runs of rows, each against only the slots that it sees."""
 
-    def __init__(self, forest: Forest, scores: torch.dtype) -> None:
-        self._forest, self._scores = forest, scores
+    def __init__(self, batch: ForwardBatch, scores: torch.dtype) -> None:
+        self._batch, self._scores = batch, scores
         self._tiles: dict[int | None, list[_Tile]] = {}
 
     def __call__(self, step: Step) -> torch.Tensor:
         if step.window not in self._tiles:
-            self._tiles[step.window] = list(map(self._tile, self._forest.tiles(step.window)))
+            self._tiles[step.window] = list(map(self._tile, self._batch.tiles(step.window)))
         live = step.live
         tiles = [
             tile
@@ -61,21 +61,21 @@ class TiledAttention:
         ]
         return _attend(step, tiles, self._scores)
 
-    def _tile(self, sight: Sight) -> _Tile:
-        seen_by_all = int(np.argmin(sight.mask.all(axis=0)))
-        mask = _additive(torch.from_numpy(~sight.mask[:, seen_by_all:]), self._scores)
-        return _Tile(sight.rows, torch.from_numpy(sight.slots), mask)
+    def _tile(self, view: AttentionView) -> _Tile:
+        seen_by_all = int(np.argmin(view.mask.all(axis=0)))
+        mask = _additive(torch.from_numpy(~view.mask[:, seen_by_all:]), self._scores)
+        return _Tile(view.rows, torch.from_numpy(view.slots), mask)
 
 
 class DenseAttention:
     """One pass on a GPU: one fused call a layer."""
 
-    def __init__(self, sight: WholeSight, positions: torch.Tensor) -> None:
-        self._sight, self._positions = sight, positions
+    def __init__(self, view: DenseView, positions: torch.Tensor) -> None:
+        self._view, self._positions = view, positions
         self._masks: dict[int | None, torch.Tensor] = {}
 
     def __call__(self, step: Step) -> torch.Tensor:
-        query, slots = step.query, self._sight.slots
+        query, slots = step.query, self._view.slots
         if step.window not in self._masks:
             self._masks[step.window] = _additive(self._hidden(step.window), query.dtype)
         mask = self._masks[step.window]
@@ -92,8 +92,8 @@ class DenseAttention:
 
     def _hidden(self, window: int | None) -> torch.Tensor:
         if window is None:
-            return self._sight.hidden
-        return self._sight.hidden | (self._positions[:, None] - self._sight.positions >= window)
+            return self._view.hidden
+        return self._view.hidden | (self._positions[:, None] - self._view.positions >= window)
 
 
 def _additive(hidden: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

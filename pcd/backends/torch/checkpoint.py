@@ -13,8 +13,8 @@ from safetensors import safe_open
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
 from pcd.backends import support
-from pcd.backends.hub import weight_files
 from pcd.errors import ModelError
+from pcd.models.files import shards
 
 _FORMATS = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 
@@ -28,7 +28,7 @@ class Checkpoint:
         if config.model_type in support.TESTED_FAMILIES and not hasattr(
             config, "quantization_config"
         ):
-            for file in filter(Path.exists, weight_files(folder)):
+            for file in filter(Path.exists, shards(folder)):
                 with safe_open(file, "pt") as tensors:
                     self._files |= dict.fromkeys(keys := tensors.keys(), file)
                     formats |= {tensors.get_slice(key).get_dtype() for key in keys}

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pcd.backends.base import Query
-from pcd.forest import Forest
+from pcd.core.batch import ForwardBatch
+from pcd.core.runner import LogitSelection
 from pcd.tokens import Floats, Ints
 
 # GPU attention kernels want the rows of a mask aligned to this.
@@ -20,7 +20,7 @@ _STEPS_A_DOUBLING = 8
 
 @attrs.frozen(eq=False)
 class Inputs:
-    """A forest and its query, on the device."""
+    """A batch and its selection, on the device."""
 
     tokens: torch.Tensor
     positions: torch.Tensor
@@ -31,7 +31,7 @@ class Inputs:
 
 
 @attrs.frozen(eq=False)
-class WholeSight:
+class DenseView:
     """What all rows attend to: `hidden` has a column for each of `slots`."""
 
     slots: torch.Tensor
@@ -45,22 +45,24 @@ def bucket(size: int) -> int:
     return -(-size // step) * step
 
 
-def stage(forest: Forest, query: Query) -> Inputs:
+def stage(batch: ForwardBatch, selection: LogitSelection) -> Inputs:
     """For a CPU, which needs no transfer and pays in full for any padding."""
-    arrays = [forest.tokens, forest.positions, forest.slots, *_asked(query)]
-    return _inputs(query, [torch.from_numpy(array) for array in arrays])
+    arrays = [batch.tokens, batch.positions, batch.slots, *_asked(selection)]
+    return _inputs(selection, [torch.from_numpy(array) for array in arrays])
 
 
-def stage_bucketed(forest: Forest, query: Query, device: torch.device) -> tuple[Inputs, WholeSight]:
+def stage_bucketed(
+    batch: ForwardBatch, selection: LogitSelection, device: torch.device
+) -> tuple[Inputs, DenseView]:
     """Padding repeats the last row, which so writes its own slot again, and hides extra columns."""
-    sight = forest.whole_sight()
-    hidden = np.ones([bucket(size) for size in sight.mask.shape], dtype=bool)
-    hidden[: len(sight.mask), : len(sight.slots)] = ~sight.mask
-    hidden[len(sight.mask) :] = hidden[len(sight.mask) - 1]
-    rows = map(_padded, (forest.tokens, forest.positions, forest.slots))
-    columns = map(_padded, (sight.slots, forest.positions_of(sight.slots)))
-    tensors = _upload([*rows, *_asked(query), *columns, hidden], device)
-    return _inputs(query, tensors[:-3]), WholeSight(*tensors[-3:])
+    view = batch.dense_view()
+    hidden = np.ones([bucket(size) for size in view.mask.shape], dtype=bool)
+    hidden[: len(view.mask), : len(view.slots)] = ~view.mask
+    hidden[len(view.mask) :] = hidden[len(view.mask) - 1]
+    rows = map(_padded, (batch.tokens, batch.positions, batch.slots))
+    columns = map(_padded, (view.slots, batch.positions_of(view.slots)))
+    tensors = _upload([*rows, *_asked(selection), *columns, hidden], device)
+    return _inputs(selection, tensors[:-3]), DenseView(*tensors[-3:])
 
 
 def download(tensors: Sequence[torch.Tensor]) -> list[Floats]:
@@ -71,13 +73,13 @@ def download(tensors: Sequence[torch.Tensor]) -> list[Floats]:
     ]
 
 
-def _asked(query: Query) -> list[Ints]:
-    return [query.rows, query.tokens, *query.states.values()]
+def _asked(selection: LogitSelection) -> list[Ints]:
+    return [selection.rows, selection.tokens, *selection.states.values()]
 
 
-def _inputs(query: Query, tensors: Sequence[torch.Tensor]) -> Inputs:
+def _inputs(selection: LogitSelection, tensors: Sequence[torch.Tensor]) -> Inputs:
     tokens, positions, slots, read_rows, candidates, *states = tensors
-    state_rows = dict(zip(query.states, states, strict=True))
+    state_rows = dict(zip(selection.states, states, strict=True))
     return Inputs(tokens, positions, slots, read_rows, candidates, state_rows)
 
 

@@ -1,0 +1,46 @@
+"""The seam between what is asked, which is token trees, and whatever runs them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import attrs
+
+from pcd.core.request import Request
+from pcd.core.runner import ModelInfo
+from pcd.core.tree import TreeQuery
+
+
+@attrs.frozen(kw_only=True)
+class Capabilities:
+    """What an executor gives beside the log-probabilities of chosen tokens."""
+
+    hidden_states: bool
+    full_vocabulary: bool
+
+
+class Executor(ABC):
+    """What a backend returns. It is made, and then used, on one thread only."""
+
+    model: ModelInfo
+    capabilities: Capabilities
+
+    @abstractmethod
+    def step(self, requests: Iterator[Request]) -> None:
+        """Takes as many requests as it wants, oldest first, and works on their `pending` queries.
+
+        It counts that work in each one's `stats`, and then calls `deliver` or `fail`.
+        """
+
+    def has_room(self) -> bool:
+        """While it is false, no further request starts."""
+        return True
+
+    def release(self, request: Request) -> None:  # noqa: B027
+        """Drops what it holds for a request that is over."""
+
+    def cached_length(self, query: TreeQuery, namespace: str) -> int:
+        """How much of the query's prefix is known to be cached."""
+        return 0
+
+    def cache_bytes(self) -> int:
+        return 0

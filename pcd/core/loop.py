@@ -1,0 +1,95 @@
+"""The engine's one thread: it starts requests, steps the executor and hands over results."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
+from pcd.core.executor import Executor
+from pcd.core.request import Request
+from pcd.core.tree import TreeQuery
+from pcd.errors import ModelError, PcdError, TooLongError
+
+
+class EngineLoop:
+    def __init__(self, load: Callable[[], Executor]) -> None:
+        # Only this thread touches the executor and the jobs. MLX ties a model to its thread.
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="pcd")
+        self.executor = self._worker.submit(load).result()
+        self._thread = self._worker.submit(threading.current_thread).result()
+        self._lock = threading.Lock()
+        self._waiting: deque[Request] = deque()
+        self._bulk: deque[Request] = deque()
+        self._running: list[Request] = []
+        self._closed = self._awake = False
+
+    def submit(self, requests: Iterable[Request], bulk: bool = False) -> None:
+        """Safe from any thread. `bulk` requests start only when no other is waiting."""
+        if threading.current_thread() is self._thread:
+            raise PcdError("a proposer or a callback cannot use the engine that is running it")
+        with self._lock:
+            if self._closed:
+                raise PcdError("the engine is closed")
+            (self._bulk if bulk else self._waiting).extend(requests)
+            if not self._awake:
+                self._awake = True
+                self._worker.submit(self._drain)
+
+    def close(self) -> None:
+        """Lets the requests already submitted finish."""
+        with self._lock:
+            self._closed = True
+        self._worker.shutdown()
+
+    def _drain(self) -> None:
+        while True:
+            with self._lock:
+                self._awake = bool(self._running or self._waiting or self._bulk)
+                if not self._awake:
+                    return
+            try:
+                requests = filter(self._may_run, chain(list(self._running), self._admit()))
+                if first := next(requests, None):
+                    self.executor.step(chain([first], requests))
+                self._retire()
+            except BaseException as error:  # No caller may be left waiting for ever.
+                for request in self._running:
+                    request.fail(error)
+
+    def _admit(self) -> Iterator[Request]:
+        while (queue := self._waiting or self._bulk) and self.executor.has_room():
+            if not (request := queue.popleft()).is_over:
+                self._running.append(request)
+                request.start()
+                request.publish()  # One that needs no model waits for no pass.
+                yield request
+
+    def _may_run(self, request: Request) -> bool:
+        if error := next(filter(None, map(self._refusal, request.pending)), None):
+            request.fail(error)
+        return not request.is_over
+
+    def _refusal(self, query: TreeQuery) -> PcdError | None:
+        model, able = self.executor.model, self.executor.capabilities
+        subject = f"fields.{query.owners[0]}" if len(query.owners) == 1 else "the questions"
+        if query.height > model.window:
+            return TooLongError(
+                f"the context and {subject} take {query.height:,} tokens, but the "
+                f"model's window is {model.window:,}; shorten one of them"
+            )
+        if query.tree.states and not able.hidden_states:
+            return ModelError(f"{subject}: the {model.backend} backend gives no hidden states")
+        if len(query.tree.vocabulary_nodes) and not able.full_vocabulary:
+            return ModelError(f"{subject}: the {model.backend} backend cannot write open values")
+        return None
+
+    def _retire(self) -> None:
+        over = [request for request in self._running if request.is_over]
+        self._running = [request for request in self._running if request not in over]
+        try:
+            for request in over:
+                self.executor.release(request)
+        finally:  # Only now, so that a caller finds the cache within its budget.
+            for request in over:
+                request.publish()

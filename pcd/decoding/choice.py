@@ -1,0 +1,116 @@
+"""Answers closed fields from the model's own next-token probabilities, in one round."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import attrs
+import numpy as np
+
+from pcd.core.request import Job, together
+from pcd.decoding.layout import Question, SharedPrefixGroup, lay_out
+from pcd.decoding.runtime import RequestInputs, Runtime
+from pcd.output.result import Answer
+from pcd.prompt.context import as_context
+from pcd.proposers import Proposal, TrieProposer
+from pcd.proposers.registry import make_proposer
+from pcd.proposers.trie import TokenizedProposal
+from pcd.schema.field import Field
+from pcd.tokens import Floats, Tokens
+
+# A shorter lead always follows the context: moving it could save only a few tokens.
+_MOVABLE_LEAD_TOKENS = 16
+
+
+@attrs.frozen(eq=False)
+class Scored:
+    field: Field
+    proposal: Proposal
+    scores: Floats
+    """The log-score of each candidate, before priors and calibration."""
+    state: Floats | None = None
+    """For a boolean, the hidden state at the end of its question."""
+
+
+class ChoiceSolver:
+    def __init__(self, fields: Sequence[Field], runtime: Runtime, layer: int | None = None) -> None:
+        """Booleans' states are read where the judge looks or, while there is none, at `layer`."""
+        self.names = [field.name for field in fields]
+        self._runtime, self._prompt = runtime, runtime.prompt
+        self._judge = runtime.calibration.judge
+        layer = self._judge.layer if self._judge else layer
+        self._lay_out = partial(lay_out, prompt=self._prompt, layer=layer)
+        tokenizer = runtime.prompt.tokenizer
+        proposers = {
+            f: TrieProposer(tokenizer, make_proposer(f, runtime.resources)) for f in fields
+        }
+        self._dynamic = {f: p for f, p in proposers.items() if not p.static}
+        static = {f: p.propose(f, as_context("")) for f, p in proposers.items() if p.static}
+        self._settled, self._static = self._encode(static)
+        self._scales = {f: runtime.calibration.scale(f, p) for f, p in static.items()}
+        self._static.sort(key=lambda question: len(question.lead))
+        self._static_groups = lru_cache(maxsize=8)(self._lay_out_static)
+
+    def solve(self, inputs: RequestInputs) -> Job[dict[str, Answer]]:
+        scored = yield from self.score(inputs)
+        answers, judged = {}, self._judged(scored)
+        for s in scored:
+            scale = self._scales.get(s.field) or self._runtime.calibration.scale(
+                s.field, s.proposal
+            )
+            answers[s.field.name] = scale.answer(judged.get(s, s.scores))
+        return answers
+
+    def score(self, inputs: RequestInputs) -> Job[list[Scored]]:
+        with self._runtime.counting_embeddings(inputs.stats):
+            proposals = {f: p.propose(f, inputs.context) for f, p in self._dynamic.items()}
+        settled, dynamic = self._encode(proposals)
+        # A lead that comes first is cached, but needs its own copy of the context, so each
+        # field puts first whichever of the two is longer.
+        longest = max(len(inputs.tokens), _MOVABLE_LEAD_TOKENS)
+        following = bisect_right(self._static, longest, key=lambda question: len(question.lead))
+        leading = [q for q in dynamic if q.proposal.steady and len(q.lead) > longest]
+        groups = [
+            *self._static_groups(following),
+            *self._lay_out(leading, lead_first=True),
+            *self._lay_out([q for q in dynamic if q not in leading], lead_first=False),
+        ]
+        results = yield from together(self._ask(group, inputs.tokens) for group in groups)
+        return [*self._settled, *settled, *(scored for result in results for scored in result)]
+
+    def _judged(self, scored: Sequence[Scored]) -> dict[Scored, Floats]:
+        judged = [s for s in scored if s.state is not None]
+        if not (self._judge and judged):
+            return {}
+        scores, states = np.array([s.scores for s in judged]), np.array([s.state for s in judged])
+        return dict(zip(judged, np.outer(self._judge.odds(scores, states), [1, 0]), strict=True))
+
+    def _encode(self, proposals: dict[Field, Proposal]) -> tuple[list[Scored], list[Question]]:
+        """Sets apart the fields that need no model."""
+        settled, questions = [], []
+        for field, proposal in proposals.items():
+            if isinstance(proposal, TokenizedProposal):
+                lead = self._prompt.tokenizer.encode(f"{proposal.lead}\n") if proposal.lead else ()
+                questions.append(Question(field, proposal, lead))
+            else:
+                settled.append(Scored(field, proposal, np.zeros(len(proposal.candidates))))
+        return settled, questions
+
+    def _lay_out_static(self, following: int) -> list[SharedPrefixGroup]:
+        after = self._lay_out(self._static[:following], lead_first=False)
+        return after + self._lay_out(self._static[following:], lead_first=True)
+
+    def _ask(self, group: SharedPrefixGroup, context: Tokens) -> Job[list[Scored]]:
+        first = group.lead_first
+        jobs = [group.score(context)]
+        if new := [q for q in group.questions if q.proposal.contrast and first not in q.blanks]:
+            blank = SharedPrefixGroup(new, self._prompt, first, layer=None)
+            jobs.append(blank.score(()))
+        (found, states), *blanks = yield from together(jobs)
+        if new:
+            for question, scores in zip(blank.questions, blanks[0][0], strict=True):
+                question.blanks.setdefault(first, scores)
+        return [
+            Scored(q.field, q.proposal, q.contrasted(scores, first), states.get(q))
+            for q, scores in zip(group.questions, found, strict=True)
+        ]

@@ -1,0 +1,200 @@
+"""The calls that every engine offers, whatever produces its probabilities."""
+
+import asyncio
+import copy
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+import attrs
+
+from pcd.config import Config
+from pcd.core.request import Job, Request
+from pcd.decoding.runtime import RequestInputs
+from pcd.errors import ContextError, PcdError, SchemaError, quote
+from pcd.output.assembler import assemble
+from pcd.output.call import Call, CallOptions
+from pcd.output.decision import Decision
+from pcd.output.result import Answer, Generated, OutputConfig, Stats
+from pcd.prompt.context import Context, as_context
+from pcd.schema import SchemaLike, StructuredSchema, as_schema
+from pcd.schema.tools import Tool, Tools, as_toolbox
+from pcd.tokens import Tokens
+from pcd.validation import structure
+
+T = TypeVar("T")
+
+# Enough short requests to fill a pass while the caller takes the results of the last one.
+_READ_AHEAD = 256
+
+
+class Decider(ABC):
+    """Safe to use from any number of threads and event loops.
+
+    Requests share cached contexts only within a `namespace`.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.schema = config.fields
+
+    def decide(
+        self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> Decision:
+        return wait(self.submit(context, schema, namespace=namespace))
+
+    async def adecide(
+        self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> Decision:
+        return await asyncio.wrap_future(self.submit(context, schema, namespace=namespace))
+
+    def submit(
+        self, context: object, schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> Future[Decision]:
+        """Starts a decision. Cancelling the future drops the work that remains."""
+        job = partial(self._decide, self.resolve(schema))
+        return self._start(self.request(context, job, namespace))
+
+    def decide_many(
+        self, contexts: Iterable[object], schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> list[Decision]:
+        """One decision a context, in order. A context that fails raises, with its index."""
+        decisions = []
+        for index, result in enumerate(self.stream(contexts, schema, namespace=namespace)):
+            if isinstance(result, PcdError):
+                raise type(result)(f"contexts[{index}]: {result}") from result
+            decisions.append(result)
+        return decisions
+
+    def stream(
+        self, contexts: Iterable[object], schema: SchemaLike | None = None, *, namespace: str = ""
+    ) -> Generator[Decision | PcdError, None, None]:
+        """Like `decide_many`, but lazy, and a context that fails gives its error in its place."""
+        if isinstance(contexts, str | bytes | Mapping) or not isinstance(contexts, Iterable):
+            raise ContextError(f"expected a list of contexts, got {quote(contexts)}")
+        job = partial(self._decide, self.resolve(schema))
+        return self.run_many(self.request(context, job, namespace) for context in contexts)
+
+    def call(self, context: object, tools: Tools, **options: Any) -> Call:
+        """Chooses a tool and fills in its arguments. For `options`, see `submit_call`."""
+        return wait(self.submit_call(context, tools, **options))
+
+    async def acall(self, context: object, tools: Tools, **options: Any) -> Call:
+        return await asyncio.wrap_future(self.submit_call(context, tools, **options))
+
+    def submit_call(
+        self, context: object, tools: Tools, *, namespace: str = "", **options: Any
+    ) -> Future[Call]:
+        """`options` are those of `CallOptions`: `allow_none`, `min_prob` and `max_tokens`."""
+        toolbox = as_toolbox(tools)
+        settings = structure({"min_prob": self.config.output.min_prob, **options}, CallOptions)
+
+        def job(inputs: RequestInputs) -> Job[Call]:
+            schema = toolbox.choice(settings.allow_none)
+            answers = yield from self._solve(schema, inputs)
+            (choice,) = assemble(schema, answers, OutputConfig(min_prob=settings.min_prob)).values()
+            arguments = Generated({}, 1.0)
+            if tool := toolbox.tools.get(choice.value):
+                arguments = yield from self._write_arguments(tool, inputs, settings.max_tokens)
+            return Call.of(choice, tool, arguments, settings, inputs.stats)
+
+        return self._start(self.request(context, job, namespace))
+
+    def request(
+        self, source: object, job: Callable[[RequestInputs], Job[Any]], namespace: str = ""
+    ) -> Request:
+        """Any job on a context, for `run` or `run_many`. A bad context fails only its request."""
+
+        def prepared() -> Job[Any]:
+            tokens, stats.messages_dropped = self._read(context)
+            return (yield from job(RequestInputs(context, tokens, stats, namespace)))
+
+        request = Request(prepared(), stats := Stats(), namespace)
+        try:
+            context = as_context(source)
+        except PcdError as error:
+            request.fail(error)
+        return request
+
+    def run_many(self, requests: Iterable[Request]) -> Generator[Any, None, None]:
+        """Each request's result or `PcdError`, in order, reading a bounded way ahead."""
+        source = iter(requests)
+        pending: deque[Future[Any]] = deque()
+        try:
+            while True:
+                if len(pending) <= _READ_AHEAD // 2:
+                    batch = list(islice(source, _READ_AHEAD - len(pending)))
+                    pending += [request.future for request in batch]
+                    self._enqueue(batch, bulk=True)
+                if not pending:
+                    return
+                error = pending[0].exception()
+                done = pending.popleft()
+                yield error if isinstance(error, PcdError) else done.result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def run(self, request: Request) -> Any:
+        """The result of any job, which shares its passes like a decision."""
+        return wait(self._start(request))
+
+    def with_output(self, output: OutputConfig) -> Self:
+        """The same model and scheduler, under another `[output]` table."""
+        view = copy.copy(self)
+        view.config = attrs.evolve(self.config, output=output)
+        return view
+
+    def resolve(self, schema: SchemaLike | None) -> StructuredSchema:
+        """The given schema, or else the config's."""
+        if schema is not None:
+            return as_schema(schema)
+        if self.schema is None:
+            raise SchemaError("there is no schema: pass one, or give the config a [fields] table")
+        return self.schema
+
+    @abstractmethod
+    def close(self) -> None:
+        """Finishes the requests in flight, and refuses later ones."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, request: Request) -> Future[Any]:
+        self._enqueue([request], bulk=False)
+        return request.future
+
+    def _decide(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[Decision]:
+        answers = yield from self._solve(schema, inputs)
+        fields = assemble(schema, answers, self.config.output)
+        return Decision(fields, inputs.stats, self.config.output, schema.target)
+
+    @abstractmethod
+    def _read(self, context: Context) -> tuple[Tokens, int]:
+        """The context's tokens, and how many messages were dropped to make them fit."""
+
+    @abstractmethod
+    def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]: ...
+
+    @abstractmethod
+    def _write_arguments(
+        self, tool: Tool, inputs: RequestInputs, max_tokens: int
+    ) -> Job[Generated]: ...
+
+    @abstractmethod
+    def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
+        """Sees to it that each request which is not yet done gets done."""
+
+
+def wait(future: Future[T]) -> T:
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C the worker must not carry on.

@@ -1,0 +1,118 @@
+"""Proposals as tokens, and the trees that ask several of them at once."""
+
+from collections.abc import Collection, Sequence
+from itertools import accumulate, pairwise
+
+import attrs
+import numpy as np
+
+from pcd.core.request import Job
+from pcd.core.tree import TokenTree, TreeBuilder, TreeQuery
+from pcd.prompt.template import Prompt
+from pcd.proposers.trie import TokenizedProposal, TokenTrie
+from pcd.schema.field import Field
+from pcd.tokens import Floats, Tokens
+
+# A tree's mask is quadratic, so large schemas are asked through several.
+_TREE_TOKENS = 384
+# A longer tail joins the prefix, where it can be computed in chunks.
+_TAIL_TOKENS = 256
+
+
+@attrs.frozen(eq=False)
+class Question:
+    field: Field
+    proposal: TokenizedProposal
+    lead: Tokens
+    blanks: dict[bool, Floats] = attrs.field(factory=dict)
+    """Its scores on an empty context, by whether the lead came first."""
+
+    @property
+    def is_judged(self) -> bool:
+        return self.proposal.layout == "boolean" and bool(self.proposal.trie.branches)
+
+    def contrasted(self, scores: Floats, lead_first: bool) -> Floats:
+        contrast = self.proposal.contrast
+        return scores - contrast * self.blanks[lead_first] if contrast else scores
+
+
+class SharedPrefixGroup:
+    """Questions that share one prefix."""
+
+    def __init__(
+        self, questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+    ) -> None:
+        """With `lead_first` there is one question, and its lead goes before the context.
+
+        With a `layer`, booleans are also read there.
+        """
+        self.lead_first, self._prompt = lead_first, prompt
+        tails = {
+            q: prompt.opener + (() if lead_first else q.lead) + q.proposal.trie.trunk
+            for q in questions
+        }
+        self.questions = sorted(questions, key=tails.__getitem__)  # Neighbours share the most.
+        # A blank line sets the lead apart from the context.
+        self._lead = questions[0].lead + prompt.tokenizer.encode("\n") if lead_first else ()
+        self._extension: Tokens = ()
+        if len(questions) == 1 and len(tail := tails[questions[0]]) > _TAIL_TOKENS:
+            self._extension, tails[questions[0]] = tail[:-1], tail[-1:]
+        self._judged = [q for q in self.questions if layer and q.is_judged]
+        self._trees = _grow([(q, tails[q]) for q in self.questions], set(self._judged), layer)
+        self._trie = TokenTrie.side_by_side([q.proposal.trie for q in self.questions])
+        self._bounds = [0, *accumulate(len(q.proposal.candidates) for q in self.questions)]
+
+    def score(self, context: Tokens) -> Job[tuple[list[Floats], dict[Question, Floats]]]:
+        """The log-probabilities of each question's candidates, and each boolean's state."""
+        prefix = self._prompt.prefix(context, self._lead) + self._extension
+        outputs = yield [TreeQuery(prefix, tree, owners) for tree, owners in self._trees]
+        edges = np.concatenate([output.logprobs for output in outputs] or [np.zeros(0)])
+        scores = self._trie.score(edges)
+        states = (row for output in outputs for matrix in output.states for row in matrix)
+        return (
+            [scores[start:end] for start, end in pairwise(self._bounds)],
+            dict(zip(self._judged, states, strict=True)),
+        )
+
+
+def lay_out(
+    questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+) -> list[SharedPrefixGroup]:
+    """As few groups as the questions allow."""
+    alone = [
+        q for q in questions if lead_first or len(q.lead + q.proposal.trie.trunk) > _TAIL_TOKENS
+    ]
+    shared = list(set(questions).difference(alone))
+    shared.sort(key=lambda question: question.field.name)
+    groups = [[question] for question in alone] + ([shared] if shared else [])
+    return [SharedPrefixGroup(group, prompt, lead_first, layer) for group in groups]
+
+
+@attrs.define
+class _Draft:
+    builder: TreeBuilder = attrs.field(factory=TreeBuilder)
+    owners: dict[str, None] = attrs.field(factory=dict)
+    judged: list[int] = attrs.field(factory=list)
+
+
+def _grow(
+    tails: Sequence[tuple[Question, Tokens]], judged: Collection[Question], layer: int | None
+) -> list[tuple[TokenTree, tuple[str, ...]]]:
+    """Trees that hold every branch in order, each with the names of the fields in it."""
+    drafts: list[_Draft] = []
+    for question, tail in tails:
+        root = None
+        for index, branch in enumerate(question.proposal.trie.branches):
+            if not drafts or len(drafts[-1].builder) >= _TREE_TOKENS:
+                drafts.append(_Draft())
+                root = None
+            draft = drafts[-1]
+            root = draft.builder.add(tail) if root is None else root
+            draft.builder.ask_tokens(draft.builder.add(branch.path, root), branch.tokens)
+            draft.owners[question.field.name] = None
+            if not index and question in judged:
+                draft.judged.append(root)
+    for draft in drafts:
+        if layer and draft.judged:
+            draft.builder.ask_state(draft.judged, layer)
+    return [(draft.builder.build(), tuple(draft.owners)) for draft in drafts]

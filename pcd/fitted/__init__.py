@@ -1,0 +1,1 @@
+"""What a fitted schema runs and stores. It needs only numpy."""

@@ -1,0 +1,146 @@
+"""A schema whose fields have learnt from labelled rows."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import attrs
+
+from pcd.config import CONFIDENCE, Config, FittedConfig, Guarantee
+from pcd.decoding.plan import SchemaWithSolver
+from pcd.decoding.runtime import Runtime
+from pcd.errors import quote, suggest
+from pcd.fitted import file
+from pcd.fitted.file import REFIT, FittedError, check_field, check_origin
+from pcd.fitted.guarantee import Promise, check_record, promise_all
+from pcd.fitted.model import FittedModel
+from pcd.fitted.solver import FittedSolver
+from pcd.schema import StructuredSchema
+from pcd.schema.field import Field, Value
+from pcd.validation import structure
+
+if TYPE_CHECKING:
+    from pcd.fitted.summary import Summary
+
+
+class Fitted(SchemaWithSolver):
+    """Usable wherever a schema is. Fields that it has no model for are answered as usual."""
+
+    def __init__(
+        self, schema: StructuredSchema, model: FittedModel, summary: "Summary | None" = None
+    ) -> None:
+        super().__init__(schema.fields)
+        self.target = schema.target
+        self.model = model
+        self.summary = summary
+        """The held-out results before and after fitting. A file does not keep them."""
+        self.source: FittedConfig | None = None
+        """The `[fitted]` table that it was loaded by, if any."""
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        schema: StructuredSchema | None = None,
+        unfitted: Iterable[str] = (),
+    ) -> "Fitted":
+        """`schema` replaces the file's own. Its fitted fields must ask what they asked then."""
+        contents = file.read(path)
+        schema = schema or _saved_schema(path, contents.fields)
+        fields = schema.fields
+        ignored = set(unfitted)
+        for name in sorted(ignored - fields.keys() - contents.fields.keys()):
+            raise FittedError(f"unfitted: there is no field {quote(name)}{suggest(name, fields)}")
+        model = contents.model
+        if not model.fields.keys() & fields.keys():
+            raise FittedError(f"{path} was fitted for other fields: {', '.join(model.fields)}")
+        if fields.keys() - contents.fields.keys():
+            _check_not_renamed(model, model.fields.keys() - fields.keys() - ignored)
+        kept = [name for name in model.fields if name in fields and name not in ignored]
+        for name in kept:
+            check_field(model.definitions[name], fields[name])
+        narrowed = attrs.evolve(model, fields={name: model.fields[name] for name in kept})
+        if len(kept) == len(model.fields):
+            return cls(schema, narrowed)
+        # The record is now another one, so its floor is found again.
+        asked = [promise.guarantee for promise in model.promises] if kept else []
+        bare = cls(schema, attrs.evolve(narrowed, promises=()))
+        return bare.with_guarantees(each for each in asked if each.record or each.field in kept)
+
+    @property
+    def promises(self) -> tuple[Promise, ...]:
+        return self.model.promises
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that was learnt or promised."""
+        return file.digest(self.model)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        file.write(path, self.model, self.fields)
+
+    def guarantee(
+        self,
+        error: float,
+        field: str | None = None,
+        choice: Value = None,
+        *,
+        record: bool = False,
+        confidence: float = CONFIDENCE,
+    ) -> "Fitted":
+        """A copy that abstains just enough to keep the error among its answers under `error`.
+
+        By default that holds for each fitted field. See `Guarantee` for the other scopes.
+        """
+        scope = {"field": field, "choice": choice, "record": record}
+        asked = {"error": error, "confidence": confidence, **scope}
+        return self.with_guarantees([structure(asked, Guarantee, "guarantee")])
+
+    def with_guarantees(self, guarantees: Iterable[Guarantee]) -> "Fitted":
+        if not (added := list(guarantees)):
+            return self
+        if not self.model.fields:
+            raise FittedError("a guarantee needs a fitted field, and all are set to run unfitted")
+        for guarantee in added:
+            check_record(
+                guarantee, (f for f in self.fields.values() if f.name in self.model.fields)
+            )
+        values = {name: field.values for name, field in self.model.fields.items()}
+        asked = [*(promise.guarantee for promise in self.promises), *added]
+        promises = promise_all(asked, values, self.model.evidence)
+        return Fitted(self, attrs.evolve(self.model, promises=promises), self.summary)
+
+    def only(self, names: Iterable[str]) -> "Fitted":
+        return Fitted(super().only(names), self.model)
+
+    def solver(self, runtime: Runtime) -> FittedSolver:
+        check_origin(self.model, runtime)
+        return FittedSolver(self.model, self.fields, runtime)
+
+
+def with_fitted(config: Config) -> Config:
+    """Gives the fields what the config's fitted file has learnt. Overrides must come before."""
+    settings, fields = config.fitted, config.fields
+    if not settings.path or (isinstance(fields, Fitted) and fields.source == settings):
+        return config
+    fitted = Fitted.load(settings.path, fields, settings.unfitted)
+    fitted = fitted.with_guarantees(settings.guarantees)
+    fitted.source = settings
+    return attrs.evolve(config, fields=fitted)
+
+
+def _check_not_renamed(model: FittedModel, gone: Iterable[str]) -> None:
+    """Under a new name, a field would run unfitted, and lose its guarantee unnoticed."""
+    for name in sorted(gone):
+        if any(promise.guarantee.field in (name, None) for promise in model.promises):
+            raise FittedError(
+                f"fields.{name} has a guarantee, but is gone; if it was renamed, {REFIT}, or "
+                f"else give the guarantee up with unfitted = [{quote(name)}] in [fitted]"
+            )
+
+
+def _saved_schema(path: object, saved: Mapping[str, Field | None]) -> StructuredSchema:
+    for name in (name for name, field in saved.items() if field is None):
+        raise FittedError(f"{path}: fields.{name} has a proposer of yours, so pass the schema too")
+    return StructuredSchema(saved)

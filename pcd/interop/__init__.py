@@ -1,1 +1,0 @@
-"""The schemas and tools that people already have, read into ours."""

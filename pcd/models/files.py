@@ -1,0 +1,92 @@
+"""Finds a model's files, in a folder or on the hub, and knows them by their content."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pcd.errors import ModelError, first_line, quote
+
+SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
+
+# Fitted files and shipped calibrations are for exact weights, which a hub's main branch may change.
+PINNED = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
+}
+
+_WHOLE = ("config.json", "tokenizer.json")
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+# Hashing gigabytes would slow every start. Training, or merging an adapter, changes whole
+# matrices, and so some of these evenly spaced samples.
+_SAMPLES = 512
+_SAMPLE_BYTES = 256
+
+
+def locate(name: str, revision: str | None = None) -> Path:
+    if name and (folder := Path(name).expanduser()).is_dir():
+        if not (folder / "config.json").is_file():
+            raise ModelError(f"the folder {folder} holds no model: it has no config.json")
+        return folder
+    if name.startswith((".", "/", "~")):
+        raise ModelError(f"there is no model folder {name}")
+    try:
+        folder = download(name, [*SMALL_FILES, _WEIGHTS[0]], shards, revision)
+        if not weight_files(folder):
+            folder = download(name, [*SMALL_FILES, _WEIGHTS[1]], shards, revision)
+        return folder
+    except Exception as error:
+        raise ModelError(
+            f"the model {quote(name)} is no local folder, and cannot be had from the hub: "
+            f"{first_line(error)}"
+        ) from error
+
+
+def download(
+    name: str,
+    patterns: Sequence[str],
+    needed: Callable[[Path], list[Path]],
+    revision: str | None = None,
+) -> Path:
+    """A folder in the hub's cache. One that has its `needed` files takes no network."""
+    from huggingface_hub import snapshot_download
+
+    options: dict[str, Any] = {
+        "revision": revision or PINNED.get(name),
+        "allow_patterns": list(patterns),
+    }
+    with suppress(Exception):
+        folder = Path(snapshot_download(name, local_files_only=True, **options))
+        if all(map(Path.exists, needed(folder))):
+            return folder
+    return Path(snapshot_download(name, **options))
+
+
+def shards(folder: Path) -> list[Path]:
+    """The safetensors files that the model in `folder` should have."""
+    index = folder / "model.safetensors.index.json"
+    named = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ()
+    return [folder / file for file in sorted({*named}) or ["model.safetensors"]]
+
+
+def fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for name in _WHOLE:
+        if (folder / name).is_file():
+            digest.update((folder / name).read_bytes())
+    for path in weight_files(folder):
+        size = path.stat().st_size
+        digest.update(size.to_bytes(8))
+        with path.open("rb", buffering=0) as file:
+            for sample in range(_SAMPLES):
+                file.seek(size * sample // _SAMPLES)
+                digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The weights that are there. A folder may hold the same weights in an older format too."""
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHTS)), [])

@@ -1,0 +1,69 @@
+"""Lays a context out in the model's chat format, within its window."""
+
+from itertools import accumulate, chain
+from typing import Literal
+
+from pcd.errors import TooLongError
+from pcd.prompt.context import Context
+from pcd.prompt.tokenizer import ChatTokenizer
+from pcd.prompt.wording import Wording
+from pcd.tokens import Tokens
+
+Overflow = Literal["error", "drop_oldest"]
+
+# Far more characters than ordinary text has in a token.
+_SAMPLE_CHARACTERS_A_TOKEN = 8
+
+
+class Prompt:
+    def __init__(
+        self, tokenizer: ChatTokenizer, wording: Wording, window: int, overflow: Overflow
+    ) -> None:
+        self.tokenizer, self.window, self._overflow = tokenizer, window, overflow
+        turns = [text for example in wording.examples for text in (example.text, example.reply)]
+        self.instructions, closing = tokenizer.chat(wording.instructions, turns)
+        # The opener starts every tree, so even an exact cache hit has a token to run.
+        self._closing, self.opener = closing[:-1], closing[-1:]
+        self._room = window - len(self.instructions) - len(closing)
+
+    def prefix(self, context: Tokens, lead: Tokens = ()) -> Tokens:
+        """Everything before the opener of the model's reply."""
+        return self.instructions + lead + context + self._closing
+
+    def read(self, context: Context) -> tuple[Tokens, int]:
+        """The context's tokens, and how many messages were dropped to make them fit."""
+        if self._overflow == "drop_oldest" and context.kind == "messages":
+            parts, dropped = self._drop_oldest(list(map(self.tokenizer.encode, context.parts)))
+            tokens = tuple(chain.from_iterable(parts))
+            self._check(len(tokens), "the first and last messages have")
+            return tokens, dropped
+        read: list[int] = []
+        sample = self.window * _SAMPLE_CHARACTERS_A_TOKEN
+        for part in context.parts:
+            if len(part) > sample:  # A huge text is refused without reading all of it.
+                self._check(len(self.tokenizer.encode(part[:sample])), "the context has over")
+            read += self.tokenizer.encode(part)
+            self._check(len(read), "the context has at least")
+        return tuple(read), 0
+
+    def _drop_oldest(self, parts: list[Tokens]) -> tuple[list[Tokens], int]:
+        # The allowance for questions is fixed, so that no field changes what another one reads.
+        room = self._room - min(1024, self.window // 4)
+        ends = list(accumulate(map(len, parts)))
+        excess = ends[-1] - room
+        if excess <= 0 or len(parts) < 3:
+            return parts, 0
+        # Cuts fall on whole blocks counted from the start. They depend on the transcript alone
+        # and stay put while it grows by a block, so the cache holds between cuts.
+        block = max(1, (room - ends[0]) // 2)
+        cut = ends[0] + -(-excess // block) * block
+        dropped = next((i for i in range(1, len(parts) - 1) if ends[i] >= cut), len(parts) - 2)
+        return [parts[0], *parts[dropped + 1 :]], dropped
+
+    def _check(self, size: int, subject: str) -> None:
+        if size > self._room:
+            raise TooLongError(
+                f"{subject} {size:,} tokens, but the model's window of {self.window:,} leaves "
+                f"room for {max(0, self._room):,}; shorten it, or for chat messages set "
+                'overflow = "drop_oldest" in [engine]'
+            )

@@ -1,0 +1,170 @@
+"""The server's own protocol: pcd's schemas, and the configs that it was started with."""
+
+from typing import Any, Self
+
+import attrs
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+from typing_extensions import TypedDict
+
+from pcd.config import Config
+from pcd.errors import quote, suggest
+from pcd.output.result import FieldResult, OutputConfig
+from pcd.schema import StructuredSchema, as_schema
+from pcd.schema.field import Value
+from pcd.server.replies import Refusal, Reply
+from pcd.server.route import WorkRoute
+from pcd.server.service import Caller, CurrentCaller
+from pcd.server.settings import check_schema
+
+router = APIRouter(route_class=WorkRoute)
+listing = APIRouter()
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    context: Any = Field(description="Text, JSON data or chat messages.", examples=["It is late."])
+
+
+class SchemaRequest(Strict):
+    config: str | None = Field(None, description="The name of a config that the server has.")
+    fields: dict[str, Any] | None = Field(
+        None,
+        alias="schema",
+        description="pcd's fields or JSON Schema, in place of `config`.",
+        examples=[{"complaint": {"type": "boolean", "description": "Is this a complaint?"}}],
+    )
+
+    @model_validator(mode="after")
+    def _has_one_schema(self) -> Self:
+        if (self.config is None) == (self.fields is None):
+            raise PydanticCustomError("value_error", 'Give exactly one of "schema" and "config"')
+        return self
+
+    def resolve(self, caller: Caller) -> tuple[StructuredSchema, OutputConfig]:
+        if self.fields is not None:
+            schema = as_schema(self.fields)
+            check_schema(schema)
+            return schema, OutputConfig()
+        name, served = self.config or "", caller.service.configs
+        if name not in served:
+            problem = f"no config is named {quote(name)}{suggest(name, served)}"
+            raise Refusal(404, "not_found_error", problem)
+        config = served[name].config
+        return caller.engine.resolve(config.fields), config.output
+
+
+class DecideRequest(SchemaRequest):
+    output: dict[str, Any] = Field({}, description="Overrides keys of the `[output]` table.")
+
+
+class Probability(TypedDict):
+    value: Value
+    prob: float
+
+
+class FieldReport(TypedDict):
+    value: Any
+    prob: float
+    probs: list[Probability]
+    abstained: bool
+    best: Any
+    calibration: str
+    truncated: bool
+    span: tuple[int, int] | None
+    applies: bool
+
+
+class DecideResponse(TypedDict):
+    model: str
+    values: dict[str, Any]
+    output: dict[str, Any]
+    fields: dict[str, FieldReport]
+    stats: dict[str, float]
+
+
+@router.post("/v1/decide", response_model=DecideResponse)
+async def decide(body: DecideRequest, caller: CurrentCaller) -> Reply:
+    """Answers a schema's fields. `output` is the document that `pcd run` prints."""
+    schema, output = body.resolve(caller)
+    if body.output:
+        output = Config(output=output).updated(output=body.output).output
+    engine = caller.engine.with_output(output)
+    decision = await caller.wait(engine.submit(body.context, schema, namespace=caller.namespace))
+    return Reply(
+        DecideResponse(
+            model=caller.model,
+            values=decision.values,
+            output=decision.to_dict(),
+            fields={name: _report(result) for name, result in decision.fields.items()},
+            stats=attrs.asdict(decision.stats),
+        )
+    )
+
+
+def _report(result: FieldResult) -> Any:
+    probs = [Probability(value=v, prob=p) for v, p in result.top(len(result.probs))]
+    return {key: getattr(result, key) for key in FieldReport.__annotations__} | {"probs": probs}
+
+
+class CallRequest(Strict):
+    """The options are those of `Engine.call`."""
+
+    tools: list[dict[str, Any]] = Field(
+        description="Definitions in the form of OpenAI, Anthropic or MCP.",
+        examples=[[{"name": "clock", "description": "Tells the time."}]],
+    )
+    allow_none: bool | None = None
+    min_prob: float | None = None
+    max_tokens: int | None = None
+
+
+class CallResponse(TypedDict):
+    model: str
+    name: str | None
+    arguments: dict[str, Any]
+    confidence: float
+    abstained: bool
+    truncated: bool
+    tool: FieldReport
+    stats: dict[str, float]
+
+
+@router.post("/v1/call", response_model=CallResponse)
+async def call(body: CallRequest, caller: CurrentCaller) -> Reply:
+    """Chooses a tool and fills in its arguments. Nothing is run."""
+    options = body.model_dump(exclude={"context", "tools"}, exclude_none=True)
+    work = caller.engine.submit_call(
+        body.context, body.tools, namespace=caller.namespace, **options
+    )
+    made = await caller.wait(work)
+    about = {"model": caller.model, "tool": _report(made.tool), "stats": attrs.asdict(made.stats)}
+    return Reply(made.to_dict() | about)
+
+
+class ConfigReport(TypedDict):
+    name: str
+    digest: str
+    schema: Any
+    samples: list[str]
+
+
+class Configs(TypedDict):
+    engine: dict[str, Any]
+    configs: list[ConfigReport]
+
+
+@listing.get("/v1/configs", response_model=Configs)
+async def configs(caller: CurrentCaller) -> Reply:
+    """The engine's settings and the named configs. `schema` is null if it cannot be sent."""
+    info = caller.engine.model
+    chosen = {"model": info.name, "backend": info.backend, "dtype": info.dtype}
+    reports = [
+        ConfigReport(name=name, digest=file.digest, schema=file.source, samples=list(file.samples))
+        for name, file in caller.service.configs.items()
+    ]
+    return Reply(
+        Configs(engine=attrs.asdict(caller.engine.config.engine) | chosen, configs=reports)
+    )

@@ -1,0 +1,1 @@
+"""Learns a fitted schema from labelled rows, with scikit-learn."""

@@ -1,0 +1,1 @@
+"""Proposers of draft tokens, for speculative decoding of open values."""

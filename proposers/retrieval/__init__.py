@@ -1,0 +1,1 @@
+"""Finds the choices that are closest to a context, with no language model."""

@@ -1,0 +1,43 @@
+"""The models that tests run on."""
+
+from unittest.mock import patch
+
+from pcd import Engine
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def load(model=SMALL, backend="torch", dtype="float32", **options):
+    """An engine for tests: exact, and ready at once."""
+    return Engine.load(model, backend, dtype, **{"calibration": "off"} | options)
+
+
+def load_as_on_a_gpu(model, **options):
+    """An engine on the CPU that pads, preallocates and attends as it would on a GPU."""
+    with patch("pcd.backends.torch.runner._TILED_DEVICES", ()):
+        return load(model, prepack=False, **{"cache": {"max_bytes": 1 << 22}} | options)
+
+
+def make_tiny(folder, family="llama", **settings):
+    """Saves a model of random weights with the small model's tokenizer, for either backend."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(SMALL)
+    shape = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "max_position_embeddings": 8192,
+        "initializer_range": 0.15,  # Large enough for the context to move the answers.
+        "tie_word_embeddings": True,
+    }
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(family, **shape | settings)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -1,0 +1,65 @@
+"""Files of format version 1 keep opening. Those in `v1/` are as that release wrote them."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pcd import Engine
+from pcd.batch import label_file
+from pcd.models.embedder import Embedder
+from pcd.models.files import locate
+from tests.engines import SMALL
+
+STORED = Path(__file__).parent / "v1"
+ANSWERS = json.loads((STORED / "answers.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def fitted_engine():
+    with Engine.from_config(STORED / "pcd.toml", fitted=STORED / "tickets.fit") as engine:
+        yield engine
+
+
+def assert_as_then(engine, kind):
+    for text, fields in ANSWERS[kind].items():
+        decision = engine.decide(text)
+        for name, then in fields.items():
+            assert decision[name].probs == pytest.approx(dict(then["probs"]), abs=1e-3)
+            assert decision[name].abstained == then["abstained"]
+
+
+def test_a_fitted_file_gives_the_same_answers_and_keeps_its_guarantee(fitted_engine):
+    assert_as_then(fitted_engine, "fitted")
+    [promise] = fitted_engine.schema.promises
+    assert (promise.guarantee.field, promise.guarantee.error) == ("team", 0.2)
+
+
+def test_a_calibration_file_gives_the_same_answers():
+    with Engine.from_config(STORED / "pcd.toml", calibration=STORED / "calibration.json") as engine:
+        assert engine.runtime.calibration.source == "file"
+        assert_as_then(engine, "unfitted")
+
+
+def test_a_bundle_gives_the_same_answers(tmp_path):
+    shutil.copy(STORED / "bundle.toml", tmp_path / "pcd.toml")
+    shutil.copy(STORED / "tickets.fit", tmp_path / "fitted.fit")
+    shutil.copy(STORED / "calibration.json", tmp_path)
+    shutil.copytree(locate(SMALL), tmp_path / "model")
+    shutil.copytree(Embedder().folder, tmp_path / "embedder")
+    with Engine.from_config(tmp_path / "pcd.toml") as engine:
+        assert_as_then(engine, "fitted")
+
+
+def test_a_half_finished_batch_decides_only_what_remains(fitted_engine, tmp_path, monkeypatch):
+    shutil.copy(STORED / "journal.sqlite", tmp_path / ".out.csv.pcd")
+    asked, request = [], fitted_engine.request
+    monkeypatch.setattr(fitted_engine, "request", lambda *a: asked.append(a[0]) or request(*a))
+    label_file(fitted_engine, STORED / "messages.csv", tmp_path / "out.csv")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    assert asked == [row["text"] for row in rows[3:]]
+    for row in rows[:3]:
+        then = dict(ANSWERS["fitted"][row["text"]]["team"]["probs"])
+        assert float(row["team_prob"]) == pytest.approx(then[row["team"]], abs=1e-4)
