@@ -1,6 +1,7 @@
-"""What is decided: the published scenarios in configs/, and labelled rows beside the checkout."""
+"""What is decided: the published scenarios in configs/, and public labelled sets."""
 
 import json
+import os
 import random
 import tomllib
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 CONFIGS = ROOT / "configs"
-DATA = ROOT.parent / "shared" / "data"
+DATA = Path(os.environ.get("PCD_DATA") or ROOT / "data")  # See docs/benchmark-data.md.
 
 SCENARIOS = ("fraud", "code_audit", "tariff", "support_triage")
 DATA_SETS = ("nlupp", "nlupp28", "ag_news", "banking77", "boolq", "tariff_full")
@@ -95,7 +96,7 @@ def load(name: str, split: str = "test") -> Workload:
 def data_file(data_set: str, name: str) -> Path:
     path = DATA / data_set / name
     if not path.exists():
-        pytest.skip(f"{path} is absent")
+        pytest.skip(f"{path} is absent; see docs/benchmark-data.md")
     return path
 
 
