@@ -4,8 +4,10 @@ import io
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import types
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,9 @@ from tests.models import SMALL
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n+)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# A TOML block that starts with such a comment is a file that later examples use.
+FILE = re.compile(r"# (Add to )?(\w+\.toml)\n")
+DOCUMENTED_URL = "http://127.0.0.1:8000"
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -31,8 +36,40 @@ def run_command(line, monkeypatch):
     assert main(words) == 0, line
 
 
+def check_config(code):
+    named = FILE.match(code)
+    path = Path(named[2] if named else "example.toml")
+    with path.open("a" if named and named[1] else "w", encoding="utf-8") as file:
+        file.write(code)
+    if named:
+        Config.read(path)
+    else:
+        Config().updated(**read_tables(path))
+
+
+@contextmanager
+def serving(line):
+    """Runs a `pcd serve` command on a free port, and gives its address once it is ready."""
+    command = [sys.executable, "-m", *shlex.split(line), "--port", "0", "--model", SMALL]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = ""
+            while "Ready" not in said:
+                assert (more := server.stderr.readline()), said
+                said += more
+            yield re.search(r"Listening on (\S+)", said)[1]
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def servers():
+    with ExitStack() as stack:
+        yield stack
+
+
 @each_page
-def test_every_example_runs(page, tmp_path, monkeypatch):
+def test_every_example_runs(page, servers, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
@@ -40,17 +77,22 @@ def test_every_example_runs(page, tmp_path, monkeypatch):
         monkeypatch.setitem(DEFAULT_MODELS, backend, SMALL)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)
+    url = None
     for reason, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if DOCUMENTED_URL in code and not reason and language in ("python", "sh"):
+            assert url, "the page has started no server"
+            code = code.replace(DOCUMENTED_URL, url)
         if language == "python":
             compiled = compile(code, page.name, "exec")
             if not reason:
                 exec(compiled, vars(module))
         elif language == "toml" and not reason:
-            Path("example.toml").write_text(code, encoding="utf-8")
-            Config().updated(**read_tables(Path("example.toml")))
+            check_config(code)
         elif language == "sh" and not reason:
             for line in code.replace("\\\n", " ").splitlines():
-                if line.startswith("pcd "):
+                if line.startswith("pcd serve"):
+                    url = servers.enter_context(serving(line))
+                elif line.startswith("pcd "):
                     run_command(line, monkeypatch)
 
 
@@ -64,3 +106,8 @@ def test_every_link_leads_somewhere(page):
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert anchor in slugs, target
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
