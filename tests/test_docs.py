@@ -55,7 +55,8 @@ def serving(line):
         try:
             said = ""
             while "Ready" not in said:
-                assert (more := server.stderr.readline()), said
+                more = server.stderr.readline()
+                assert more, said
                 said += more
             yield re.search(r"Listening on (\S+)", said)[1]
         finally:
