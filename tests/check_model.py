@@ -4,7 +4,7 @@ python -m tests.check_model [MODEL] [--backend NAME]
 """
 
 import argparse
-import resource
+import math
 import sys
 from pathlib import Path
 
@@ -21,6 +21,10 @@ def peak_bytes(backend):
         import mlx.core as mx
 
         return mx.get_peak_memory()
+    if sys.platform == "win32":
+        return math.nan
+    import resource
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 

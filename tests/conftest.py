@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -36,9 +37,9 @@ def tiny_engine(tiny_model, backend):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = ROOT.parent / "shared" / "data"
+    folder = Path(os.environ.get("PCD_DATA") or ROOT / "data")
     if not folder.is_dir():
-        pytest.skip("the public labelled sets are not beside the checkout")
+        pytest.skip("the public labelled sets are absent; see docs/benchmark-data.md")
     return folder
 
 

@@ -1,5 +1,7 @@
 """The models that tests run on."""
 
+import sys
+from unittest import SkipTest
 from unittest.mock import patch
 
 from pcd import Engine
@@ -7,8 +9,15 @@ from pcd import Engine
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+def need_mlx():
+    if sys.platform == "win32":
+        raise SkipTest("MLX is not installed on Windows")
+
+
 def load(model=SMALL, backend="torch", dtype="float32", **options):
     """An engine for tests: exact, and ready at once."""
+    if backend == "mlx":
+        need_mlx()
     return Engine.load(model, backend, dtype, **{"calibration": "off"} | options)
 
 

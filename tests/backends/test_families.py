@@ -7,7 +7,7 @@ import pytest
 
 from pcd.core.tree import TreeBuilder, TreeQuery
 from pcd.errors import ModelError
-from tests.engines import load, load_as_on_a_gpu, make_tiny
+from tests.engines import load, load_as_on_a_gpu, make_tiny, need_mlx
 from tests.reference import STOCK, StockTorch, branch_probs, path_to, read
 
 SLIDING = {"sliding_window": 12, "query_pre_attn_scalar": 24}
@@ -127,6 +127,7 @@ def test_large_biases_of_keys_do_not_drown_the_scores_in_half_precision(tmp_path
 
 
 def test_a_converted_4_bit_model_matches_its_own_reference(tmp_path):
+    need_mlx()
     from mlx_lm import convert
 
     source = with_old_rope_keys(make_tiny(tmp_path / "source", "qwen2", vocab_size=256))

@@ -5,7 +5,6 @@ than $FILE_LIMIT bytes.
 """
 
 import os
-import resource
 import signal
 import sys
 
@@ -24,6 +23,8 @@ if __name__ == "__main__":
     # A shell's background jobs, test runs among them, inherit an ignored Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if limit := os.environ.get("FILE_LIMIT"):
+        import resource
+
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
     loading.load_engine = lambda config: ScriptedEngine(script, config)
     sys.exit(main())

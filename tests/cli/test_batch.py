@@ -80,7 +80,7 @@ def test_a_mistake_is_refused_before_any_file_is_made(
     ("settings", "status", "message"),
     [
         ({"AT": 600, "SIGNAL": signal.SIGINT.value}, 130, "The same command resumes"),
-        ({"AT": 600, "SIGNAL": signal.SIGKILL.value}, -signal.SIGKILL, ""),
+        ({"AT": 600, "SIGNAL": 9}, -9, ""),
         ({"FILE_LIMIT": 1_000_000}, 1, "the same command resumes"),
     ],
     ids=["Ctrl-C", "kill -9", "no room"],

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
 from contextlib import suppress
@@ -63,7 +62,7 @@ def test_options_shape_the_output_and_read_messages(pcd, config):
 
 
 def test_on_a_terminal_there_are_bars_and_progress_and_choices_stay_text(config):
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
     command = [sys.executable, "-m", "pcd", "run", config, "It is late."]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "200"}
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
