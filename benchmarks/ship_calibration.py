@@ -9,8 +9,8 @@ from pathlib import Path
 import attrs
 
 from pcd import Engine
-from pcd.calibration.record import Record
-from pcd.decoding.autocalibrate import SHIPPED, complete, subject_of
+from pcd.calibration.record import SHIPPED, Record
+from pcd.decoding.autocalibrate import complete, subject_of
 
 
 def main() -> None:

@@ -16,7 +16,6 @@ from pcd.schema.field import Field, Value
 LAYOUTS_VERSION = 1
 """Raise it when a proposer asks in a new way, so that saved calibrations lapse."""
 
-
 _FOLDER = Path(__file__).parent / "probes"
 # Together about 10,000 tokens.
 _QUICK_TEXTS: Mapping[Layout, int] = {

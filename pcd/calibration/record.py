@@ -15,6 +15,8 @@ from pcd.errors import ModelError, SchemaError, first_line
 from pcd.proposers.base import Layout
 from pcd.validation import Invalid, structure
 
+SHIPPED = Path(__file__).parent / "shipped"
+
 
 @attrs.frozen
 class Subject:

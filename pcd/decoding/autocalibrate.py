@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from pcd.calibration import corpus
 from pcd.calibration.corpus import LAYOUTS_VERSION, Probe, probes_for
-from pcd.calibration.record import Record, Subject
+from pcd.calibration.record import SHIPPED, Record, Subject
 from pcd.calibration.regression import Case, fit_judge, fit_weights
 from pcd.calibration.scaling import Calibration, Source
 from pcd.calibration.terms import FITTED, terms_of, values_of
@@ -25,8 +25,6 @@ from pcd.models.embedder import DEFAULT_EMBEDDER, DEFAULT_FINGERPRINT
 from pcd.models.files import fingerprint
 from pcd.proposers.base import Layout
 from pcd.tokens import Floats
-
-SHIPPED = Path(__file__).parent / "shipped"
 
 _log = logging.getLogger("pcd")
 
