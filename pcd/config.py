@@ -112,6 +112,14 @@ class DraftConfig:
     """The shortest match that the n-gram proposer drafts from."""
 
 
+class FittedReference(StructuredSchema):
+    """Fields whose fitted file is yet to be loaded. An engine does that, wherever it meets them."""
+
+    def __init__(self, schema: StructuredSchema, settings: FittedConfig) -> None:
+        super().__init__(schema.fields)
+        self.target, self.settings = schema.target, settings
+
+
 @attrs.frozen
 class Config:
     engine: EngineConfig = attrs.field(factory=EngineConfig)
@@ -158,6 +166,12 @@ class Config:
         config = self
         for name, table in [*tables.items(), ("engine", given)]:
             config = attrs.evolve(config, **{name: _merge(name, getattr(config, name), table)})
+        if (
+            config.fields
+            and config.fitted.path is not None
+            and tables.keys() & {"fitted", "fields"}
+        ):
+            return attrs.evolve(config, fields=FittedReference(config.fields, config.fitted))
         return config
 
 

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from pcd.backends import load_executor
-from pcd.config import Config
+from pcd.config import Config, FittedReference
 from pcd.core.loop import EngineLoop
 from pcd.core.request import Job, Request
 from pcd.decoding.autocalibrate import calibrated
@@ -135,6 +135,9 @@ class Engine(Decider):
 
         return evaluate(self, rows, schema, progress=progress)
 
+    def resolve(self, schema: SchemaLike | None) -> StructuredSchema:
+        return super().resolve(_loaded(schema) if isinstance(schema, FittedReference) else schema)
+
     def close(self) -> None:
         self._loop.close()
 
@@ -170,6 +173,11 @@ def run_parallel_generation(
             for name, result in decision.fields.items()
         },
     }
+
+
+@lru_cache(maxsize=64)
+def _loaded(reference: FittedReference) -> StructuredSchema | None:
+    return with_fitted(Config(fitted=reference.settings, fields=reference)).fields
 
 
 @cache

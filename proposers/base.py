@@ -113,7 +113,7 @@ def _problem(field: Field, proposal: object) -> str | None:
         )
     if not (isinstance(left_out := proposal.left_out, Mapping) and all(map(is_value, left_out))):
         return "gave a left_out that is no table of JSON strings, numbers or booleans"
-    if not all(map(_is_finite, left_out.values())):
+    if not all(prior == -math.inf or _is_finite(prior) for prior in left_out.values()):
         return "left out a value with a prior that is not a finite number"
     allowed = {(type(choice.value), choice.value) for choice in field.options}
     seen: set[Value] = set()

@@ -18,10 +18,10 @@ from pcd.batch.outcome import Outcome, decide_each
 from pcd.config import Config, as_config
 from pcd.engine import Engine
 from pcd.errors import ContextError, PcdError
+from pcd.tables.options import TextSource
 from pcd.tables.parquet import cells_of
 from pcd.tables.predictions import AddedColumns
 from pcd.tables.table import Row, TableError
-from pcd.tables.text import TextSource
 
 # A worker that dies loses a block, and a short file still makes a few for each worker.
 _MAX_BLOCK_ROWS, _BLOCKS_A_WORKER = 128, 4

@@ -37,8 +37,7 @@ def add_labelled_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(args: argparse.Namespace) -> "ReadOptions":
-    from pcd.tables.options import ReadOptions
-    from pcd.tables.text import TextSource
+    from pcd.tables.options import ReadOptions, TextSource
 
     return ReadOptions(
         text=TextSource(args.text_column, args.template),
@@ -66,7 +65,7 @@ def show_steps() -> Iterator[Callable[[str, int, int], None]]:
             bar.reset(total)
         bar.update(done - bar.n)
 
-    with tqdm(leave=False, disable=None, miniters=1) as bar:
+    with tqdm(leave=False, disable=None, miniters=1, delay=0.01) as bar:
         yield show
 
 

@@ -32,7 +32,7 @@ class Executor(ABC):
         """
 
     def has_room(self) -> bool:
-        """While it is false, no further request starts."""
+        """While it is false, no request starts beside those in flight."""
         return True
 
     def release(self, request: Request) -> None:  # noqa: B027

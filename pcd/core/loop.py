@@ -49,6 +49,7 @@ class EngineLoop:
                 if not self._awake:
                     return
             try:
+                self._retire()  # Those that were cancelled, or have failed.
                 requests = filter(self._may_run, chain(list(self._running), self._admit()))
                 if first := next(requests, None):
                     self.executor.step(chain([first], requests))
@@ -58,7 +59,9 @@ class EngineLoop:
                     request.fail(error)
 
     def _admit(self) -> Iterator[Request]:
-        while (queue := self._waiting or self._bulk) and self.executor.has_room():
+        while queue := self._waiting or self._bulk:
+            if self._running and not self.executor.has_room():
+                return
             if not (request := queue.popleft()).is_over:
                 self._running.append(request)
                 request.start()

@@ -68,6 +68,7 @@ class Request:
                 self.future.set_result(*self._result)
 
     def fail(self, error: BaseException) -> None:
+        self.publish()  # A result that is already there stands.
         with suppress(InvalidStateError):
             self.future.set_exception(error)
 

@@ -17,8 +17,7 @@ from pcd.core.request import Job, Request
 from pcd.decoding.runtime import RequestInputs
 from pcd.errors import ContextError, PcdError, SchemaError, quote
 from pcd.output.assembler import assemble
-from pcd.output.call import Call, CallOptions
-from pcd.output.decision import Decision
+from pcd.output.decision import Call, CallOptions, Decision
 from pcd.output.result import Answer, Generated, OutputConfig, Stats
 from pcd.prompt.context import Context, as_context
 from pcd.schema import SchemaLike, StructuredSchema, as_schema

@@ -1,4 +1,4 @@
-"""Proposals as tokens, and the trees that ask several of them at once."""
+"""Lays questions out in token trees, which ask several of them at once."""
 
 from collections.abc import Collection, Sequence
 from itertools import accumulate, pairwise

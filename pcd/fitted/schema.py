@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from pcd.config import CONFIDENCE, Config, FittedConfig, Guarantee
+from pcd.config import CONFIDENCE, Config, FittedReference, Guarantee
 from pcd.decoding.plan import SchemaWithSolver
 from pcd.decoding.runtime import Runtime
 from pcd.errors import quote, suggest
@@ -35,8 +35,6 @@ class Fitted(SchemaWithSolver):
         self.model = model
         self.summary = summary
         """The held-out results before and after fitting. A file does not keep them."""
-        self.source: FittedConfig | None = None
-        """The `[fitted]` table that it was loaded by, if any."""
 
     @classmethod
     def load(
@@ -121,13 +119,11 @@ class Fitted(SchemaWithSolver):
 
 def with_fitted(config: Config) -> Config:
     """Gives the fields what the config's fitted file has learnt. Overrides must come before."""
-    settings, fields = config.fitted, config.fields
-    if not settings.path or (isinstance(fields, Fitted) and fields.source == settings):
+    fields, settings = config.fields, config.fitted
+    if not settings.path or (fields and not isinstance(fields, FittedReference)):
         return config
     fitted = Fitted.load(settings.path, fields, settings.unfitted)
-    fitted = fitted.with_guarantees(settings.guarantees)
-    fitted.source = settings
-    return attrs.evolve(config, fields=fitted)
+    return attrs.evolve(config, fields=fitted.with_guarantees(settings.guarantees))
 
 
 def _check_not_renamed(model: FittedModel, gone: Iterable[str]) -> None:

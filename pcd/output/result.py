@@ -63,7 +63,7 @@ class FieldResult:
         return heapq.nsmallest(k, self.probs.items(), key=lambda item: (-item[1], as_key(item[0])))
 
 
-@attrs.define
+@attrs.define(unsafe_hash=True)
 class Stats:
     """What one request has cost."""
 

@@ -2,10 +2,9 @@
 
 import marshal
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from types import NoneType
 from typing import Any, TypeVar, cast
 
 import attrs
@@ -113,44 +112,36 @@ def as_schema(source: SchemaLike) -> StructuredSchema:
 
 def memoized(build: Callable[[Any], T], source: Any) -> T:
     """Equal data gives the same object, so that it too is compiled once."""
-    objects: list[object] = []
     try:
         # Version 2 writes equal data as equal bytes, and refuses anything but plain data.
-        snapshot = marshal.dumps(source, 2)
+        snapshot = _Snapshot(marshal.dumps(source, 2))
     except ValueError:
         try:
-            snapshot = marshal.dumps(_plain(source, objects), 2)
+            by_identity = marshal.dumps(_copy(source, lambda proposer: {id(proposer)}), 2)
         except (ValueError, RecursionError):
             return build(source)
-    return cast(T, _build(build, _Snapshot(snapshot, source if objects else None, objects)))
+        snapshot = _Snapshot(by_identity, _copy(source, lambda proposer: proposer))
+    return cast(T, _build(build, snapshot))
 
 
 @attrs.frozen
 class _Snapshot:
     data: bytes
-    original: Any = attrs.field(eq=False)
-    """What to build from, unless `data` has it all."""
-    objects: list[object] = attrs.field(eq=False)
-    """`data` has their ids, which no other object can take while these are held."""
+    with_proposers: Any = attrs.field(default=None, eq=False)
+    """`data` has only their ids, which no other object can take while this holds them."""
 
 
-def _plain(data: Any, objects: list[object]) -> Any:
-    """Any object that is not data, such as a proposer, counts by its identity."""
-    if type(data) is dict:
-        return {key: _plain(inner, objects) for key, inner in data.items()}
+def _copy(data: Any, stand_in: Callable[[object], object]) -> Any:
+    if isinstance(data, dict):
+        return {key: _copy(inner, stand_in) for key, inner in data.items()}
     if type(data) in (list, tuple):
-        return [_plain(inner, objects) for inner in data]
-    if type(data) in (str, int, float, bool, NoneType):
-        return data
-    if isinstance(data, Collection) and not hasattr(data, "propose"):
-        raise ValueError("its content may change")
-    objects.append(data)
-    return (id(data),)
+        return type(data)(_copy(inner, stand_in) for inner in data)
+    return stand_in(data) if hasattr(data, "propose") else data
 
 
 @lru_cache(maxsize=64)
 def _build(build: Callable[[Any], object], snapshot: _Snapshot) -> object:
-    return build(snapshot.original or marshal.loads(snapshot.data))
+    return build(snapshot.with_proposers or marshal.loads(snapshot.data))
 
 
 _from_class = lru_cache(maxsize=64)(StructuredSchema)

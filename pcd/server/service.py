@@ -12,8 +12,7 @@ import attrs
 from fastapi import Depends, Request
 
 from pcd.decoding.generation.free_text import Generation
-from pcd.output.call import Call
-from pcd.output.decision import Decision
+from pcd.output.decision import Call, Decision
 from pcd.server.catalog import Served
 from pcd.server.guard import namespace_of
 from pcd.server.monitor import Metrics

@@ -31,7 +31,7 @@ GPT2 = {"n_embd": 64, "n_layer": 4, "n_head": 4, "num_key_value_heads": 4, "n_ct
 
 
 def random_trees():
-    """Two stems that start alike, one longer than a tile, under trees that branch twice."""
+    """Two prefixes that start alike, one longer than a tile, under trees that branch twice."""
     random = np.random.default_rng(0)
 
     def tokens(count):
@@ -51,7 +51,7 @@ TREES = random_trees()
 
 
 def assert_agrees(engine, stock, tolerance=1e-4):
-    """Once from cold, and once on the cached stems."""
+    """Once from cold, and once on the cached prefixes."""
     expected = [branch_probs(stock, query) for query in TREES]
     assert np.ptp(np.concatenate(expected)) > 0.02, "the model must tell the tokens apart"
     for _ in range(2):
@@ -74,7 +74,7 @@ def family(request, tmp_path_factory):
     return with_old_rope_keys(make_tiny(folder, request.param, **FAMILIES[request.param]))
 
 
-def test_a_forest_scores_as_each_path_alone_does(family, backend):
+def test_a_batch_scores_as_each_path_alone_does(family, backend):
     assert_agrees(load(family, backend), STOCK[backend](family))
 
 

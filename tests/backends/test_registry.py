@@ -101,3 +101,11 @@ def test_a_backend_that_is_not_installed_names_its_extra(tiny_model, monkeypatch
     monkeypatch.setitem(sys.modules, "pcd.backends.mlx.runner", None)
     with pytest.raises(ModelError, match='install the "mlx" extra'):
         load(tiny_model, "mlx")
+
+
+def test_an_executor_that_raises_keeps_no_caller_waiting_and_spoils_no_result(tiny_model):
+    with load(tiny_model, PATH) as engine:
+        step = engine.executor.step
+        engine.executor.has_room = lambda: 1 / 0
+        engine.executor.step = lambda requests: step(requests) or 1 / 0
+        assert len(engine.decide_many(["One.", "Two."], SCHEMA)) == 2

@@ -7,8 +7,7 @@ from pcd import PcdError
 from pcd.batch import label_file
 from pcd.batch.run import open_batch
 from pcd.errors import ModelError
-from pcd.tables.options import ReadOptions
-from pcd.tables.text import TextSource
+from pcd.tables.options import ReadOptions, TextSource
 from pcd.testing import ScriptedEngine
 from tests.batch.files import CONFIG, assert_same, read_csv, write_texts
 from tests.engines import load

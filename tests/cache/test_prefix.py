@@ -69,8 +69,8 @@ def test_rolling_back_forgets_what_the_pass_did_not_write():
     assert cache.nbytes == 2 * SLOT_BYTES
 
 
-stems = st.tuples(st.sampled_from("ab"), st.lists(st.integers(0, 2), max_size=8).map(tuple))
-passes = st.lists(st.tuples(st.lists(stems, max_size=4), st.booleans()), max_size=20)
+prefixs = st.tuples(st.sampled_from("ab"), st.lists(st.integers(0, 2), max_size=8).map(tuple))
+passes = st.lists(st.tuples(st.lists(prefixs, max_size=4), st.booleans()), max_size=20)
 
 
 @settings(max_examples=200)

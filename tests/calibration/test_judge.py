@@ -36,7 +36,7 @@ def test_both_backends_judge_alike(judged):
     )
 
 
-def test_other_fields_change_no_judgement_even_over_several_crowns(judged):
+def test_other_fields_change_no_judgement_even_over_several_trees(judged):
     crowd = {
         f"f{i}": {"type": "boolean", "description": f"{i} is it an odd one?"} for i in range(70)
     }

@@ -77,7 +77,7 @@ def test_on_a_terminal_there_are_bars_and_progress_and_choices_stay_text(config)
         assert shown in screen.decode()
 
 
-def test_explain_shows_the_prompt_the_forest_and_each_fields_cost(pcd, config):
+def test_explain_shows_the_prompt_the_tree_and_each_fields_cost(pcd, config):
     status, out, _ = pcd("explain", config, "It is very late.")
     assert status == 0
     for shown in ("cached for all requests", "It is very late.", "Tree:", "→", "all together"):

@@ -152,3 +152,9 @@ def test_an_override_comes_before_the_configs_own_file_is_looked_for(
         assert engine.schema.digest == fitted.digest
         assert with_fitted(engine.config.updated(dtype="float32")).fields is engine.schema
     assert reads == [str(fitted_file)]
+
+
+def test_a_configs_fields_keep_their_fitted_file_on_any_engine(engine, fitted_file, tmp_path):
+    config = Config.read(write_config(tmp_path, fitted_file, 'fitted = "tickets.fit"'))
+    assert engine.decide(TEXT, config.fields)["team"].calibration.startswith("fitted")
+    assert engine.decide(TEXT, config.updated(fitted="").fields)["team"].calibration == "none"

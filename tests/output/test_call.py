@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import json
+from types import SimpleNamespace
 
 import jsonschema
 import pydantic
@@ -121,3 +122,14 @@ def test_arguments_that_are_cut_off_make_no_call(tiny_engine):
 def test_bad_tools_are_refused(tools, options, message):
     with pytest.raises(PcdError, match=message):
         ScriptedEngine({}).call("text", tools, **options)
+
+
+def test_a_tool_that_has_left_the_callers_registry_is_not_offered():
+    class Registry(SimpleNamespace):
+        def __iter__(self):
+            return ({"name": name} for name in self.names)
+
+    engine, tools = ScriptedEngine({"tool": "read"}), Registry(names=["read", "list", "delete"])
+    engine.call("text", tools)
+    tools.names.remove("delete")
+    assert set(engine.call("text", tools).tool.probs) == {"read", "list"}

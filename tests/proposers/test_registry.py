@@ -202,3 +202,18 @@ def test_a_dictionary_with_a_proposer_object_is_compiled_once(tiny_engine):
     assert sizes == [1, 2, 1, 2]
     assert len(first.seen) == len(second.seen) == 1
     assert tiny_engine.decide("text", field(first, path=["moved"])).values == {"moved": 1}
+
+
+def test_a_schema_that_is_compiled_once_keeps_no_list_of_the_callers():
+    class Names:
+        def __init__(self, names):
+            self.names = names
+
+        def propose(self, field, context):
+            return Proposal(map(Candidate, self.names))
+
+    engine, names = ScriptedEngine({"size": "a"}), ["a", "b"]
+    engine.decide("text", field(Names, proposer_args={"names": names}))
+    names.append("later")
+    again = engine.decide("text", field(Names, proposer_args={"names": ["a", "b"]}))
+    assert set(again["size"].probs) == {"a", "b"}

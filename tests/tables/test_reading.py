@@ -11,9 +11,8 @@ from openpyxl import Workbook
 
 from pcd import PcdError
 from pcd.tables.jsonl import read_jsonl
-from pcd.tables.options import ReadOptions
+from pcd.tables.options import ReadOptions, TextSource
 from pcd.tables.reading import read_table
-from pcd.tables.text import TextSource
 
 CLEAN = 'id,text,amount\n007,"Lost, or stolen",1.50\n008,"Café\nau lait",2\n'
 TEXTS = ["Lost, or stolen", "Café\nau lait"]

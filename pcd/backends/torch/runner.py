@@ -12,11 +12,9 @@ import torch
 from transformers import AttentionInterface, AutoConfig
 
 from pcd.backends import support
-from pcd.backends.torch.attention import Attention, DenseAttention, Step, TiledAttention
+from pcd.backends.torch.attention import Attention, DenseAttention, KVPool, Step, TiledAttention
 from pcd.backends.torch.checkpoint import Checkpoint
-from pcd.backends.torch.head import CandidateHead
-from pcd.backends.torch.linear import Int8Linear, PackedLinear
-from pcd.backends.torch.pool import KVPool
+from pcd.backends.torch.linear import CandidateHead, Int8Linear, PackedLinear
 from pcd.backends.torch.staging import Inputs, download, stage, stage_bucketed
 from pcd.config import EngineConfig
 from pcd.core.batch import ForwardBatch
