@@ -85,6 +85,7 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
 
     from pcd.backends import BUILT_IN, choose, import_runner
     from pcd.models.files import locate
+    from pcd.plugins import find_plugin
     from pcd.proposers.registry import check_plugins
 
     fields = config.fields.fields.values() if config.fields else ()
@@ -92,6 +93,7 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
     kind, name = choose(config.engine)
+    find_plugin("backend", kind, BUILT_IN)
     if terminal and kind in BUILT_IN:
         # The hub and calibration draw bars of their own, which a spinner would garble.
         print(f"Loading {name}", file=sys.stderr)

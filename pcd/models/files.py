@@ -62,7 +62,7 @@ def download(
         folder = Path(snapshot_download(name, local_files_only=True, **options))
         if all(map(Path.exists, needed(folder))):
             return folder
-    return Path(snapshot_download(name, **options))
+    return Path(snapshot_download(name, local_files_only=False, **options))
 
 
 def shards(folder: Path) -> list[Path]:

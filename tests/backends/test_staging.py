@@ -54,7 +54,7 @@ def test_a_full_budget_of_sizes_falls_into_few_buckets():
 
 def test_padded_passes_have_few_shapes_and_change_no_answer(tiny_model):
     plain, padded, widths = load(tiny_model), load_as_on_a_gpu(tiny_model), set()
-    padded.backend._model.register_forward_pre_hook(
+    padded.executor.runner._model.register_forward_pre_hook(
         lambda _, args, options: widths.add(options["input_ids"].shape[1]), with_kwargs=True
     )
     for count in range(1, 34):
@@ -67,7 +67,7 @@ def test_padded_passes_have_few_shapes_and_change_no_answer(tiny_model):
 
 
 def test_a_pass_on_another_device_makes_one_transfer_each_way(tiny_model):
-    backend = load(tiny_model, device="meta").backend
+    backend = load(tiny_model, device="meta").executor.runner
     builder = TreeBuilder()
     builder.ask_tokens(node := builder.add((40, 41)), (30, 31))
     builder.ask_vocabulary(node)
@@ -86,7 +86,7 @@ def test_another_device_gets_its_whole_cache_at_once(tiny_model):
     budget = {"max_bytes": 1 << 20}
     engine = load(tiny_model, device="meta", cache=budget)
     assert engine.executor.cache.pool.size * engine.model.slot_bytes == budget["max_bytes"]
-    assert load(tiny_model, cache=budget).cache.pool.size == 0
+    assert load(tiny_model, cache=budget).executor.cache.pool.size == 0
 
 
 def test_layers_that_a_shallow_pass_left_unwritten_spoil_no_deep_tree(tiny_model, monkeypatch):

@@ -7,7 +7,7 @@ from tests.engines import need_mlx
 PROGRAM = """
 import sys
 import mlx.core
-from tests.models import load
+from tests.engines import load
 
 engine = load(sys.argv[1], "mlx", prompt={"examples": []})
 engine.decide("text", {"late": {"type": "boolean"}})

@@ -40,7 +40,7 @@ def test_other_fields_change_no_judgement_even_over_several_trees(judged):
     crowd = {
         f"f{i}": {"type": "boolean", "description": f"{i} is it an odd one?"} for i in range(70)
     }
-    assert len(judged.explain(TEXT, crowd | FLAGS).trees) > 1
+    assert len(judged.explain(TEXT, crowd | FLAGS).queries) > 1
     together = judged.decide(TEXT, crowd | FLAGS | OTHERS)
     for name in ("f0", "f69", *FLAGS):
         assert_same(together, judged.decide(TEXT, {name: (crowd | FLAGS)[name]}))

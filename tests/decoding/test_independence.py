@@ -73,7 +73,7 @@ def test_neither_other_requests_nor_eviction_change_an_answer(tiny_engine, cramp
     for index, future in zip(order, futures, strict=True):
         assert_same(future.result(), expected[index])
     cramped.explain(*asked[0])  # It runs after the worker has let go of the others.
-    assert cramped.cache.nbytes <= cramped.cache.max_bytes
+    assert cramped.executor.cache.nbytes <= cramped.executor.cache.max_bytes
 
 
 @given(st.text(), schemas)

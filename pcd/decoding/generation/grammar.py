@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
-from llguidance.hf import from_tokenizer
 
 from pcd.errors import SchemaError
 from pcd.prompt.tokenizer import ChatTokenizer
@@ -76,6 +75,8 @@ def _reason(problem: str) -> str:
 
 class Vocabulary:
     def __init__(self, tokenizer: ChatTokenizer) -> None:
+        from llguidance.hf import from_tokenizer  # It imports transformers.
+
         self.tokenizer = tokenizer
         self.table: LLTokenizer = from_tokenizer(tokenizer.stock)
         self.is_text = np.ones(self.table.vocab_size, dtype=bool)
