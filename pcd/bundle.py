@@ -69,6 +69,9 @@ def _copy_models(engine: Engine, folder: Path, table: Table) -> None:
         "model": "./model",
         "revision": None,
         "backend": engine.config.engine.backend or model.backend,  # The weights may suit no other.
+        # Fitted and calibration files are for these, whatever a later default may be.
+        "quantize": model.quantize,
+        "prompt_format": runtime.format_name,
         "embedder": "./embedder" if runtime.embedder else "off",
         "calibration": "./calibration.json" if runtime.calibration.record else "off",
     }

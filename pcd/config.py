@@ -68,7 +68,7 @@ class EngineConfig:
     backend: str | None = None
     """Either "mlx", "torch", an entry point or a dotted path."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    quantize: Literal["int8", "int4"] | None = None
+    quantize: Literal["int8", "int4", "none"] | None = None
     """Rounds the weights as they load, which moves probabilities a little."""
     prepack: bool = True
     """Spends seconds at loading to make every pass on a CPU faster."""
@@ -85,6 +85,8 @@ class EngineConfig:
     window: int | None = attrs.field(default=None, validator=within(1))
     """Lowers the model's own window."""
     overflow: Overflow = "error"
+    prompt_format: str | None = None
+    """A built-in one's name, an entry point or a dotted path."""
 
 
 @attrs.frozen
@@ -154,7 +156,11 @@ class Config:
     def plugin_modules(self) -> set[str]:
         """The top-level modules of the plugins that it names by dotted path."""
         fields = self.fields.fields.values() if self.fields else ()
-        names = [self.engine.backend, *(field.proposer for field in fields)]
+        names = [
+            self.engine.backend,
+            self.engine.prompt_format,
+            *(field.proposer for field in fields),
+        ]
         paths = (name.replace(":", ".") for name in names if isinstance(name, str))
         return {path.partition(".")[0] for path in paths if "." in path}
 

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from pcd.backends import load_executor
+from pcd import backends
 from pcd.config import Config, FittedReference
 from pcd.core.loop import EngineLoop
 from pcd.core.request import Job, Request
@@ -18,18 +18,17 @@ from pcd.decoding.generation.arguments import ArgumentWriter
 from pcd.decoding.generation.free_text import Generation, generate
 from pcd.decoding.generation.speculative import SpeculativeDecoder
 from pcd.decoding.plan import Plan
-from pcd.decoding.runtime import RequestInputs, Runtime
-from pcd.fitted.file import check_origin
+from pcd.decoding.runtime import RequestInputs
+from pcd.fitted.origin import as_stored, check_origin
 from pcd.fitted.schema import Fitted, with_fitted
-from pcd.output.result import Answer, Generated
+from pcd.formats import make_format
+from pcd.output.result import Answer, Generated, Stats
+from pcd.plugins import find_plugin
 from pcd.prompt.context import Context
-from pcd.prompt.template import Prompt
-from pcd.prompt.tokenizer import ChatTokenizer
-from pcd.proposers.registry import check_plugins
+from pcd.proposers.registry import check_proposers
 from pcd.schema import SchemaLike, StructuredSchema, as_schema
 from pcd.schema.field import Value
 from pcd.schema.tools import Tool
-from pcd.tokens import Tokens
 
 if TYPE_CHECKING:
     from pcd.evaluation.examples import Progress, Rows
@@ -40,15 +39,11 @@ _loading = threading.Lock()
 
 class Engine(Decider):
     def __init__(self, config: Config) -> None:
-        super().__init__(config := with_fitted(config))
-        if config.fields:
-            check_plugins(config.fields.fields.values())  # Before the wait for a model.
-        self._loop = EngineLoop(partial(load_executor, config.engine, config.cache))
+        super().__init__(config := as_stored(with_fitted(config)))
+        check_plugins(config)  # Before the wait for a model.
+        self._loop = EngineLoop(partial(backends.load_executor, config.engine, config.cache))
         self.executor, self.model = self._loop.executor, self._loop.executor.model
-        tokenizer = ChatTokenizer.load(self.model.folder)
-        prompt = Prompt(tokenizer, config.prompt, self.model.window, config.engine.overflow)
-        self.runtime = Runtime(config, self.model, self.executor.capabilities, prompt)
-        self.runtime = calibrated(self.runtime, self)
+        self.runtime = calibrated(config, self.executor, self.run_many)
         self.decoder = SpeculativeDecoder(self.runtime)
         self._arguments = ArgumentWriter(self.runtime, self.decoder)
         self._plan = lru_cache(64)(partial(Plan, runtime=self.runtime, decoder=self.decoder))
@@ -141,8 +136,8 @@ class Engine(Decider):
     def close(self) -> None:
         self._loop.close()
 
-    def _read(self, context: Context) -> tuple[Tokens, int]:
-        return self.runtime.prompt.read(context)
+    def _prepare(self, context: Context, stats: Stats, namespace: str) -> RequestInputs:
+        return self.runtime.prepare(context, stats, namespace)
 
     def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]:
         return self._plan(schema).solve(inputs, self.config.output)
@@ -154,6 +149,14 @@ class Engine(Decider):
 
     def _enqueue(self, requests: Sequence[Request], bulk: bool) -> None:
         self._loop.submit(requests, bulk)
+
+
+def check_plugins(config: Config) -> None:
+    """Raises if a plugin that the config names cannot be found."""
+    check_proposers(config.fields.fields.values() if config.fields else ())
+    find_plugin("backend", backends.choose(config.engine)[0], backends.BUILT_IN)
+    if config.engine.prompt_format is not None:
+        make_format(config.engine.prompt_format)
 
 
 def run_parallel_generation(

@@ -2,11 +2,12 @@
 
 import importlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any
 
-from pcd.errors import PluginError, first_line, quote, suggest
+from pcd.errors import PcdError, PluginError, first_line, quote, suggest
 
 
 def find_plugin(kind: str, name: str, built_in: Mapping[str, object]) -> Any:
@@ -21,6 +22,17 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, object]) -> Any:
         known = {*built_in, *installed.names}
         raise PluginError(f"no {kind} is named {quote(name)}{suggest(name, known)}")
     return _import(module, attribute)
+
+
+@contextmanager
+def blaming(who: str) -> Iterator[None]:
+    """Names a plugin as the cause of whatever it raises."""
+    try:
+        yield
+    except PcdError:
+        raise
+    except Exception as error:
+        raise PluginError(f"{who} raised {type(error).__name__}: {first_line(error)}") from error
 
 
 def _import(module_name: str, attribute: str) -> Any:

@@ -12,7 +12,7 @@ from pcd.decoding.multi import select
 from pcd.decoding.runtime import RequestInputs
 from pcd.errors import PcdError, PluginError, quote, suggest
 from pcd.fitted.schema import with_fitted
-from pcd.output.result import Answer, Generated
+from pcd.output.result import Answer, Generated, Stats
 from pcd.prompt.context import Context, as_context
 from pcd.proposers import FieldProposer, Proposal
 from pcd.proposers.base import checked_proposal, is_static
@@ -20,7 +20,6 @@ from pcd.proposers.registry import make_proposer
 from pcd.schema import StructuredSchema
 from pcd.schema.field import Field, Value, as_key
 from pcd.schema.tools import Tool
-from pcd.tokens import Tokens
 
 Script = Mapping[str, Any]
 
@@ -78,8 +77,8 @@ class ScriptedEngine(Decider):
     def close(self) -> None:
         self._closed.set()
 
-    def _read(self, context: Context) -> tuple[Tokens, int]:
-        return (), 0
+    def _prepare(self, context: Context, stats: Stats, namespace: str) -> RequestInputs:
+        return RequestInputs(context, (), stats, namespace)
 
     def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]:
         yield []

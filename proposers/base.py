@@ -1,15 +1,16 @@
 """The contract between a proposer and the engine."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 import attrs
 
-from pcd.errors import PcdError, PluginError, first_line, quote, suggest
+from pcd.errors import PluginError, quote, suggest
+from pcd.plugins import blaming
 from pcd.prompt.context import Context
-from pcd.prompt.wording import ANSWER, one_line, option_list, question
+from pcd.prompt.wording import one_line
 from pcd.schema.field import MAX_CHOICES, Field, Value, as_key, is_value
 
 Layout = Literal["boolean", "enum", "long_enum", "score", "blend", "shortlist"]
@@ -44,9 +45,9 @@ class Proposal:
 
     candidates: tuple[Candidate, ...] = attrs.field(converter=_candidates)
     lead: str | None = None
-    """Shows the options; by default, a list of the candidates. It may go before the context."""
+    """Shows the options; by default, the prompt format does. It may go before the context."""
     tail: str | None = None
-    """Follows the context; by default, the field's question."""
+    """Follows the context; by default, the prompt format asks the field's question."""
     separator: str = " "
     """Goes between the tail and a candidate."""
     contrast: float = 0.0
@@ -60,13 +61,10 @@ class Proposal:
     layout: Layout | None = None
     """Which of the model's calibrations applies. With none, its scores are taken as they are."""
 
-
-def multiple_choice(
-    field: Field, candidates: Sequence[Candidate], layout: Layout | None, heading: str = "Options"
-) -> Proposal:
-    """Asks the way that the worked examples do: the question, its options, then the answer."""
-    options = option_list(((c.texts[0], c.description) for c in candidates), heading)
-    return Proposal(candidates, f"{question(field)} {options}", ANSWER, layout=layout)
+    @property
+    def options(self) -> list[tuple[str, str | None]]:
+        """Each candidate's name and description, as a list of options shows them."""
+        return [(candidate.texts[0], candidate.description) for candidate in self.candidates]
 
 
 @runtime_checkable
@@ -83,12 +81,8 @@ def is_static(proposer: FieldProposer) -> bool:
 def checked_proposal(proposer: FieldProposer, field: Field, context: Context) -> Proposal:
     """Asks a proposer, and blames it by name for an exception or a broken contract."""
     who = f"fields.{field.name}: {type(proposer).__name__}"
-    try:
+    with blaming(who):
         proposal = proposer.propose(field, context)
-    except PcdError:
-        raise
-    except Exception as error:
-        raise PluginError(f"{who} raised {type(error).__name__}: {first_line(error)}") from error
     if problem := _problem(field, proposal):
         raise PluginError(f"{who} {problem}")
     return proposal

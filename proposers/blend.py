@@ -6,7 +6,8 @@ import attrs
 
 from pcd.models.embedder import Embedder
 from pcd.prompt.context import Context
-from pcd.proposers.base import Proposal, multiple_choice
+from pcd.prompt.wording import option_list, question
+from pcd.proposers.base import Proposal
 from pcd.proposers.enum import EnumProposer, candidates_for
 from pcd.proposers.retrieval.similarity import ChoiceIndex
 from pcd.schema.field import Field
@@ -31,5 +32,6 @@ class BlendProposer:
         priors = (_NATS_A_COSINE * index.similarities(context)).tolist()
         pairs = zip(candidates_for(index.choices), priors, strict=True)
         candidates = [attrs.evolve(candidate, prior=prior) for candidate, prior in pairs]
-        proposal = multiple_choice(field, candidates, "blend")
-        return attrs.evolve(proposal, steady=len(proposal.lead or "") > _FOLLOWING_CHARACTERS)
+        proposal = Proposal(candidates, layout="blend")
+        listed = f"{question(field)} {option_list(proposal.options)}"
+        return attrs.evolve(proposal, steady=len(listed) > _FOLLOWING_CHARACTERS)

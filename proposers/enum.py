@@ -7,11 +7,11 @@ import attrs
 
 from pcd.prompt.context import Context
 from pcd.prompt.wording import spoken
-from pcd.proposers.base import Candidate, Proposal, multiple_choice
+from pcd.proposers.base import Candidate, Proposal
 from pcd.schema.field import Choice, Field, as_key
 
 # In a longer list the model favours some choices whatever the text, and the contrast evens that.
-_PLAIN_CHOICES = 8
+PLAIN_CHOICES = 8
 _CONTRAST = 0.5
 
 
@@ -22,7 +22,7 @@ class EnumProposer:
     static: ClassVar[bool] = True
 
     def propose(self, field: Field, context: Context) -> Proposal:
-        return whole_list(field, candidates_for(in_order(field.options)))
+        return whole_list(candidates_for(in_order(field.options)))
 
 
 def in_order(choices: Sequence[Choice]) -> list[Choice]:
@@ -34,8 +34,7 @@ def candidates_for(choices: Sequence[Choice]) -> list[Candidate]:
     return [Candidate(choice.value, (text,), choice.description) for choice, text in pairs]
 
 
-def whole_list(field: Field, candidates: Sequence[Candidate]) -> Proposal:
-    plain = attrs.evolve(multiple_choice(field, candidates, "enum"), steady=True)
-    if len(candidates) <= _PLAIN_CHOICES:
-        return plain
-    return attrs.evolve(plain, contrast=_CONTRAST, layout="long_enum")
+def whole_list(candidates: Sequence[Candidate]) -> Proposal:
+    if len(candidates) <= PLAIN_CHOICES:
+        return Proposal(candidates, steady=True, layout="enum")
+    return Proposal(candidates, steady=True, contrast=_CONTRAST, layout="long_enum")

@@ -10,7 +10,7 @@ from pcd.plugins import find_plugin
 from pcd.proposers.base import FieldProposer
 from pcd.proposers.blend import BlendProposer
 from pcd.proposers.boolean import BooleanProposer
-from pcd.proposers.enum import EnumProposer
+from pcd.proposers.enum import PLAIN_CHOICES, EnumProposer
 from pcd.proposers.score import ScoreProposer
 from pcd.proposers.shortlist import ShortlistProposer
 from pcd.proposers.trie import TrieProposer
@@ -40,7 +40,7 @@ def make_proposer(field: Field, resources: Mapping[str, object]) -> FieldPropose
         return found
 
 
-def check_plugins(fields: Iterable[Field]) -> None:
+def check_proposers(fields: Iterable[Field]) -> None:
     """Raises if a proposer that a field names cannot be found."""
     for field in fields:
         if field.proposer is not None:
@@ -48,13 +48,19 @@ def check_plugins(fields: Iterable[Field]) -> None:
                 _resolve(field.proposer)
 
 
+def usual_layout(field: Field, embedder: bool = True) -> str:
+    """How a closed field that names no proposer is asked."""
+    if field.type != "enum":
+        return field.type
+    if embedder and len(field.options) > WHOLE_LIST_CHOICES:
+        return "shortlist"
+    if embedder and all(choice.description or choice.examples for choice in field.options):
+        return "blend"
+    return "enum" if len(field.options) <= PLAIN_CHOICES else "long_enum"
+
+
 def _default(field: Field, resources: Mapping[str, object]) -> str:
-    if field.type == "enum" and resources.get("embedder"):
-        if len(field.options) > WHOLE_LIST_CHOICES:
-            return "shortlist"
-        if all(choice.description or choice.examples for choice in field.options):
-            return "blend"
-    return field.type
+    return usual_layout(field, bool(resources.get("embedder"))).removeprefix("long_")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import ClassVar
 import attrs
 
 from pcd.prompt.context import Context
-from pcd.proposers.base import Proposal, multiple_choice
+from pcd.proposers.base import Proposal
 from pcd.proposers.enum import candidates_for
 from pcd.schema.field import Field
 
@@ -17,4 +17,4 @@ class ScoreProposer:
     static: ClassVar[bool] = True
 
     def propose(self, field: Field, context: Context) -> Proposal:
-        return multiple_choice(field, candidates_for(field.options), "score", heading="Scale")
+        return Proposal(candidates_for(field.options), layout="score")

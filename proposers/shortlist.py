@@ -7,7 +7,7 @@ import numpy as np
 
 from pcd.models.embedder import Embedder
 from pcd.prompt.context import Context
-from pcd.proposers.base import Candidate, Proposal, multiple_choice
+from pcd.proposers.base import Candidate, Proposal
 from pcd.proposers.enum import EnumProposer, candidates_for, whole_list
 from pcd.proposers.retrieval.catch_all import catch_all, is_suggested
 from pcd.proposers.retrieval.overlap import WordIndex
@@ -50,7 +50,7 @@ class ShortlistProposer:
 
 class _Drafter:
     def __init__(self, field: Field, embedder: Embedder) -> None:
-        self._field, self._embedder = field, embedder
+        self._embedder = embedder
         self._index = ChoiceIndex(field, embedder)
         choices, catcher = self._index.choices, catch_all(field)
         self._candidates = _in_words(choices)
@@ -70,7 +70,7 @@ class _Drafter:
         overlaps = self._overlaps(context)
         unclear = _in_reach(similarities, ranked) > size and overlaps.max() < _TELLING_OVERLAP
         if unclear and self._can_show_all and self._is_foreign(context):
-            return whole_list(self._field, self._candidates)
+            return whole_list(self._candidates)
         level, best = _catching_level(similarities, ranked), similarities[ranked[0]]
         # Shared words reorder the choices, but lift none against a catch-all: they may be chance.
         similarities[ranked] += _COSINES_AN_OVERLAP * overlaps[ranked]
@@ -87,8 +87,7 @@ class _Drafter:
             attrs.evolve(candidate, prior=left_out.pop(candidate.value))
             for candidate in map(self._candidates.__getitem__, shown)
         ]
-        proposal = multiple_choice(self._field, candidates, "shortlist")
-        return attrs.evolve(proposal, left_out=left_out, weight=doubt(best))
+        return Proposal(candidates, weight=doubt(best), left_out=left_out, layout="shortlist")
 
     def _rank(self, similarities: Floats) -> Ints:
         """All but the catch-all, closest first."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from pcd.prompt.context import Context
 from pcd.prompt.tokenizer import ChatTokenizer
-from pcd.prompt.wording import option_list, question
-from pcd.proposers.base import FieldProposer, Proposal, checked_proposal, is_static, multiple_choice
+from pcd.proposers.asking import PromptFormat, Question, checked_questions
+from pcd.proposers.base import FieldProposer, Proposal, checked_proposal, is_static
 from pcd.proposers.enum import EnumProposer
 from pcd.schema.field import Field
 from pcd.tokens import Floats, Ints, Tokens, ints, join, shared_length
@@ -99,8 +99,8 @@ def _branch(leaves: list[Tokens], start: int) -> tuple[list[Branch], dict[Tokens
 
 @attrs.frozen
 class TokenizedProposal(Proposal):
-    trie: TokenTrie = attrs.field(kw_only=True, eq=False)
-    """The tokens that tell the candidates apart."""
+    questions: tuple[tuple[Question, TokenTrie], ...] = attrs.field(kw_only=True, eq=False)
+    """Each with the tokens that tell its answers apart."""
 
 
 @attrs.frozen
@@ -112,6 +112,8 @@ class TrieProposer:
 
     tokenizer: ChatTokenizer
     inner: FieldProposer = attrs.field(factory=EnumProposer)
+    prompt_format: PromptFormat | None = None
+    """With none, it leaves the tokens to the one that the engine puts around it."""
 
     @property
     def static(self) -> bool:
@@ -119,26 +121,20 @@ class TrieProposer:
 
     def propose(self, field: Field, context: Context) -> Proposal:
         proposal = checked_proposal(self.inner, field, context)
-        if isinstance(proposal, TokenizedProposal) or len(proposal.candidates) < 2:
+        if self.prompt_format is None or len(proposal.candidates) < 2:
             return proposal
-        lead, tail = proposal.lead, proposal.tail
-        if lead is None and tail is None:
-            usual = multiple_choice(field, proposal.candidates, proposal.layout)
-            lead, tail = usual.lead, usual.tail
-        if lead is None:
-            lead = option_list((c.texts[0], c.description) for c in proposal.candidates)
-        if tail is None:
-            tail = question(field)
-        # The tail's last word is encoded with each candidate, as their tokens may merge.
-        head, space, last_word = tail.rpartition(" ")
-        joint = space + last_word + proposal.separator
-        encode, end = self.tokenizer.encode, self.tokenizer.end
-        # The line break lets "1" win against "10", and no text can imitate the end token.
-        spellings = [
-            [(*encode(f"{joint}{text}\n"), end) for text in dict.fromkeys(candidate.texts)]
-            for candidate in proposal.candidates
-        ]
-        trie = TokenTrie.build(encode(head), spellings)
+        questions = checked_questions(self.prompt_format, field, proposal)
         parts = {key: getattr(proposal, key) for key in attrs.fields_dict(Proposal)}
-        parts.update(lead=lead, tail=tail, trie=trie)
-        return TokenizedProposal(**parts)
+        return TokenizedProposal(**parts, questions=tuple((q, self._trie(q)) for q in questions))
+
+    def _trie(self, question: Question) -> TokenTrie:
+        # The reply's last word is encoded with each answer, as their tokens may merge.
+        head, space, last_word = question.reply.rpartition(" ")
+        joint = space + last_word + question.separator
+        encode, end = self.tokenizer.encode, self.tokenizer.end
+        # No text can imitate the end token, so no answer is the start of another.
+        spellings = [
+            [(*encode(joint + text), end) for text in dict.fromkeys(texts)]
+            for texts in question.answers
+        ]
+        return TokenTrie.build(encode(head), spellings)

@@ -11,7 +11,6 @@ import numpy as np
 from pcd.core.request import Request
 from pcd.core.tree import TreeOutput
 from pcd.decoding.choice import ChoiceSolver
-from pcd.decoding.runtime import RequestInputs
 from pcd.output.result import Stats
 from pcd.prompt.context import as_context
 from pcd.schema import as_schema
@@ -93,8 +92,7 @@ def choice_probs(stock, prompt, choices):
 
 def reference_probs(stock, engine, context, schema):
     """Each field's probabilities when it is asked alone, and `stock` runs each of its paths."""
-    context, probs = as_context(context), {}
-    inputs = RequestInputs(context, engine.runtime.prompt.read(context)[0], Stats())
+    inputs, probs = engine.runtime.prepare(as_context(context), Stats(), ""), {}
     for name, field in as_schema(schema).fields.items():
         job, outputs = ChoiceSolver([field], engine.runtime).solve(inputs), None
         try:

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from pcd import Config
-from pcd.backends import DEFAULT_MODELS
 from pcd.cli.main import main
 from pcd.config_file import read_tables
+from pcd.models import defaults
 from tests.engines import SMALL
 
 ROOT = Path(__file__).parent.parent
@@ -74,8 +74,8 @@ def test_every_example_runs(page, servers, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    for backend in DEFAULT_MODELS:
-        monkeypatch.setitem(DEFAULT_MODELS, backend, SMALL)
+    monkeypatch.setattr(defaults, "DEFAULT_MODEL", SMALL)
+    monkeypatch.setattr("pcd.backends.prefers_int8", lambda _: False)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     url = None

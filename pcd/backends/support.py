@@ -11,7 +11,7 @@ from pcd.core.tree import TreeBuilder
 from pcd.errors import ModelError
 from pcd.tokens import Floats, Tokens, ints
 
-TESTED_FAMILIES = frozenset({"gemma2", "gemma3_text", "llama", "qwen2", "qwen3"})
+TESTED_FAMILIES = frozenset({"gemma2", "gemma3_text", "llama", "qwen2", "qwen3", "smollm3"})
 """The test suite compares these with the stock model, so loading skips that check."""
 
 _PREFIX: Tokens = (11, 23, 5, 42, 17, 8)
@@ -63,5 +63,5 @@ def check_against(expected: Floats, runner: ModelRunner) -> None:
 def refusal(name: str, reason: str) -> ModelError:
     return ModelError(
         f"{name} would be scored wrongly, since {reason}; use a model whose layers are all "
-        "plain attention, such as Llama, Qwen2.5, Qwen3 or Gemma"
+        "plain attention, such as SmolLM3, Llama, Qwen2.5, Qwen3 or Gemma"
     )

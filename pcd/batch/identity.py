@@ -7,11 +7,13 @@ from typing import Self
 
 import attrs
 
-from pcd.backends import choose
+from pcd.backends import choose, prefers_int8
 from pcd.calibration import corpus
 from pcd.calibration.corpus import LAYOUTS_VERSION
 from pcd.config import Config
 from pcd.fitted.schema import Fitted
+from pcd.formats import WORKSHEET
+from pcd.models.defaults import FORMER_DEFAULTS
 from pcd.models.embedder import Embedder
 from pcd.models.files import fingerprint
 
@@ -36,6 +38,16 @@ class Identity:
         )
 
 
+def as_formerly(config: Config) -> Config:
+    """What the same config meant in release 0.1, whose runs go on with its defaults."""
+    settings, backend = config.engine, choose(config.engine)[0]
+    return config.updated(
+        model=settings.model or FORMER_DEFAULTS.get(backend),
+        quantize=settings.quantize or "none",
+        prompt_format=settings.prompt_format or WORKSHEET,
+    )
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -50,6 +62,13 @@ def _meaning(config: Config) -> object:
     settings = attrs.asdict(config, filter=lambda setting, _: setting.name not in _SPEED_SETTINGS)
     engine = settings["engine"]
     engine["backend"], engine["model"] = choose(config.engine)
+    # Spelt as in the journals of release 0.1, which had neither of these settings.
+    unquantized = "int8" if prefers_int8(config.engine) else None
+    engine["quantize"] = {None: unquantized, "none": None}.get(
+        engine["quantize"], engine["quantize"]
+    )
+    if engine["prompt_format"] == WORKSHEET:
+        del engine["prompt_format"]
     if (model := Path(engine["model"]).expanduser()).is_dir():
         engine["model"] = fingerprint(model)
     if Path(engine["embedder"]).expanduser().is_dir():

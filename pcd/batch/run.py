@@ -10,12 +10,13 @@ from pathlib import Path
 
 import attrs
 
-from pcd.batch.identity import Identity, file_digest
+from pcd.batch.identity import Identity, as_formerly, file_digest
 from pcd.batch.journal import Journal
 from pcd.batch.outcome import Outcome, Summary, decide_each
 from pcd.batch.writers import Output, writer_for
 from pcd.config import Config
 from pcd.decoding.decider import Decider
+from pcd.engine import Engine
 from pcd.errors import ContextError, SchemaError
 from pcd.tables.options import ReadOptions
 from pcd.tables.reading import read_table
@@ -32,6 +33,8 @@ def label_file(
 ) -> Summary:
     """What `pcd batch` does, with an engine whose config has the fields."""
     with open_batch(engine.config, source, target, options, restart=restart) as batch:
+        if batch.config is not engine.config and batch.journal.decided < batch.journal.total:
+            _check_engine(engine, batch)
         with closing(decide_each(engine, batch.journal.pending())) as outcomes:
             for key, outcome in outcomes:
                 batch.journal.save(key, outcome)
@@ -64,7 +67,11 @@ def open_batch(
             raise TableError(f"{path}: the folder {path.parent} does not exist")
         with closing(Journal(journal_path)) as journal:
             identity = Identity.of(table.path, (options, bom), config)
-            batch = Batch(Output.of(table, config.fields, bom), options, path, identity, journal)
+            output, former = Output.of(table, config.fields, bom), as_formerly(config)
+            earlier = None if restart else journal.identity
+            if earlier and earlier == Identity.of(table.path, (options, bom), former):
+                config, identity = former, earlier
+            batch = Batch(config, output, options, path, identity, journal)
             batch.prepare(restart)
             yield batch
     except (OSError, sqlite3.Error) as error:
@@ -73,6 +80,8 @@ def open_batch(
 
 @attrs.frozen
 class Batch:
+    config: Config
+    """What the run must be decided with."""
     output: Output
     options: ReadOptions
     target: Path
@@ -146,6 +155,18 @@ class Batch:
         return TableError(
             f"{self.table.path}: changed during the run; undo that, or give --restart"
         )
+
+
+def _check_engine(engine: Decider, batch: Batch) -> None:
+    then = batch.config.engine
+    if isinstance(engine, Engine):
+        now = (engine.model.name, engine.model.quantize or "none", engine.runtime.format_name)
+        if now != (then.model, then.quantize, then.prompt_format):
+            raise TableError(
+                f'{batch.target}: this run began with model = "{then.model}", quantize = '
+                f'"{then.quantize}", prompt_format = "{then.prompt_format}"; load the engine '
+                "with those, or restart"
+            )
 
 
 def _hidden(target: Path, ending: str) -> Path:

@@ -26,6 +26,7 @@ _QUICK_TEXTS: Mapping[Layout, int] = {
     "blend": 20,
     "shortlist": 50,
 }
+_LIST_KINDS = ("enum", "long_enum", "score", "blend", "shortlist")
 # In real use a flag is true about one time in eight, and a question about a passage over half the
 # time. A passage has one label where a text with flags has ten, so it counts for more.
 _FLAG_WEIGHTS: Mapping[Value, float] = {True: 0.7, False: 1.0}
@@ -34,9 +35,9 @@ _PASSAGE_WEIGHTS: Mapping[Value, float] = {True: 3.3, False: 2.7}
 
 @attrs.frozen(eq=False)
 class Probe:
-    text: str
+    context: object
     labels: Mapping[Field, Value]
-    group: int
+    group: int | str
     """Probes that are alike, and so are held out together."""
     weights: Mapping[Value, float] = attrs.field(factory=dict)
     """How much each label counts, if not once."""
@@ -51,16 +52,34 @@ def probes_for(layout: Layout, thorough: bool) -> list[Probe]:
     return [probes[index] for index in sorted(chosen)]
 
 
+def task_probes(each: int | None, lists: bool = True) -> list[Probe]:
+    """Decisions of many kinds, each kind a group: all, or a fixed sample of `each` of a kind.
+
+    With `lists`, the plain choices and scales of the other probes are further kinds.
+    """
+    kinds = sorted(f"tasks/{file.stem}" for file in _FOLDER.glob("tasks/*.toml"))
+    chosen = []
+    for kind in (*kinds, *(_LIST_KINDS if lists else ())):
+        probes = [
+            # A text counts once, however many labels it has.
+            Probe(p.context, p.labels, kind, dict.fromkeys(p.labels.values(), 1 / len(p.labels)))
+            for p in _sets(kind)
+        ]
+        chosen += random.Random(0).sample(probes, each) if each else probes
+    return chosen
+
+
 def digest() -> str:
+    """Of the worksheet format's probes. Stored files hold it, so those must not change."""
     texts = (file.read_text(encoding="utf-8") for file in sorted(_FOLDER.glob("*.toml")))
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
-def _sets(layout: Layout) -> Iterator[Probe]:
-    for group, table in enumerate(_read(layout)["sets"]):
+def _sets(name: str) -> Iterator[Probe]:
+    for group, table in enumerate(_read(name)["sets"]):
         fields = StructuredSchema(table["fields"]).fields
         for text, labels in table["rows"]:
-            yield Probe(text, {fields[name]: label for name, label in labels.items()}, group)
+            yield Probe(text, {fields[key]: label for key, label in labels.items()}, group)
 
 
 def _flags() -> Iterator[Probe]:

@@ -12,6 +12,7 @@ from pcd.atomic import draft_of
 from pcd.calibration.judge import Judge
 from pcd.calibration.terms import FITTED
 from pcd.errors import ModelError, SchemaError, first_line
+from pcd.formats import WORKSHEET
 from pcd.proposers.base import Layout
 from pcd.validation import Invalid, structure
 
@@ -34,11 +35,6 @@ class Subject:
     def key(self) -> str:
         return hashlib.sha256(json.dumps(attrs.astuple(self)).encode()).hexdigest()[:32]
 
-    def differences(self, wanted: "Subject") -> list[str]:
-        """Why it cannot stand in for `wanted`. Between float types the weights hardly move."""
-        parts = ["model", "quantize", "prompt", *(["embedder"] if wanted.embedder else [])]
-        return [part for part in parts if getattr(self, part) != getattr(wanted, part)]
-
 
 @attrs.frozen
 class Record:
@@ -48,6 +44,7 @@ class Record:
     weights: dict[Layout, dict[str, float]]
     judge: Judge | None = None
     """It comes before the weights of booleans."""
+    prompt_format: str = WORKSHEET
 
     def __attrs_post_init__(self) -> None:
         for layout, weights in self.weights.items():
@@ -63,6 +60,16 @@ class Record:
         except (OSError, ValueError, RecursionError, SchemaError) as error:
             raise ModelError(f"cannot read the calibration {path}: {first_line(error)}") from None
         return record
+
+    def differences(self, wanted: Subject) -> list[str]:
+        """Why it cannot stand in for `wanted`. Between float types the weights hardly move.
+
+        Nor do a few slopes in 8 bits, but a judge reads the hidden states themselves.
+        """
+        alike = not self.judge and {self.subject.quantize, wanted.quantize} == {None, "int8"}
+        parts = ["model", *([] if alike else ["quantize"]), "prompt"]
+        parts += ["embedder"] if wanted.embedder else []
+        return [part for part in parts if getattr(self.subject, part) != getattr(wanted, part)]
 
     def save(self, path: str | PathLike[str]) -> None:
         with draft_of(path) as draft:

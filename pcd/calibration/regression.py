@@ -1,6 +1,6 @@
 """Finds the weights under which the probes' labels are most likely."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -14,6 +14,7 @@ _RIDGE = 0.05
 # Scores that fail the probes give flat probabilities, but are never ignored or turned around.
 _LEAST = {"model": 0.25, "prior": 0.0}
 
+_MOST = 2 / 3
 _FOLDS = 5
 # Real texts are less tidy than probes, so a judge is held in more tightly than would suit those.
 _JUDGE_FREEDOM = 29.0
@@ -27,6 +28,7 @@ class Case:
     label: int
     """The index of the right value."""
     weight: float = 1.0
+    group: int | str = 0
 
 
 def fit_weights(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]:
@@ -50,8 +52,37 @@ def fit_weights(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]
     return dict(zip(names, best.x.round(3).tolist(), strict=True))
 
 
+def fit_for_unseen_tasks(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]:
+    """Keeps an offset only if it helps most of the groups when each is left out in turn.
+
+    Otherwise it would carry the probes' base rates into tasks that have others.
+    """
+    plain = [name for name in names if NEUTRAL[name]]
+    if len(plain) < len(names) and len({case.group for case in cases}) > 1:
+        gains = held_out_losses(plain, cases) - held_out_losses(names, cases)
+        plain = list(names) if gains.mean() > 0 and np.mean(gains > 0) > _MOST else plain
+    return dict.fromkeys(names, 0.0) | fit_weights(plain, cases)
+
+
+def held_out_losses(names: Sequence[str], cases: Sequence[Case]) -> Floats:
+    """Each group's mean log loss, under weights that were fitted on the other groups."""
+    losses = []
+    for own, others in splits(cases):
+        weights = fit_weights(names, others)
+        logits = [(logits_of(case.terms, weights), case.label) for case in own]
+        surprises = [np.logaddexp.reduce(row) - row[label] for row, label in logits]
+        losses.append(np.average(surprises, weights=[case.weight for case in own]))
+    return np.array(losses)
+
+
+def splits(cases: Sequence[Case]) -> Iterator[tuple[list[Case], list[Case]]]:
+    """Each group's cases, with all the others."""
+    for group in dict.fromkeys(case.group for case in cases):
+        yield [c for c in cases if c.group == group], [c for c in cases if c.group != group]
+
+
 def fit_judge(
-    layer: int, cases: Sequence[Case], states: Floats, groups: Sequence[int]
+    layer: int, cases: Sequence[Case], states: Floats, groups: Sequence[int | str]
 ) -> tuple[Judge, Floats]:
     """Also each case's log-odds by a judge that saw none of its group. Yes is the first value."""
     from sklearn.linear_model import LogisticRegression

@@ -54,7 +54,7 @@ def execute(args: argparse.Namespace) -> int:
             _say(f"{args.output} is already complete.")
         try:
             if batch.journal.decided < batch.journal.total:
-                _decide(args, config, batch.journal)
+                _decide(args, batch.config, batch.journal)
             summary = batch.finish()
         except KeyboardInterrupt:
             _say("Stopped. The same command resumes.")

@@ -44,10 +44,11 @@ def add_context_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_config(args: argparse.Namespace) -> "Config":
     from pcd.config import Config
+    from pcd.fitted.origin import as_stored
     from pcd.fitted.schema import with_fitted
 
     config = Config.read(args.config).updated(fitted=args.fitted, **model_options(args))
-    config = with_fitted(config)
+    config = as_stored(with_fitted(config))
     if config.fields is None:
         raise SchemaError(f"{args.config}: has no fields; add a table such as [fields.urgent]")
     return config
@@ -83,27 +84,22 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
 
     from rich.console import Console
 
-    from pcd.backends import BUILT_IN, choose, import_runner
-    from pcd.models.files import locate
-    from pcd.plugins import find_plugin
-    from pcd.proposers.registry import check_plugins
+    from pcd.backends import BUILT_IN, choose, fetch, import_runner
+    from pcd.engine import Engine, check_plugins
 
     fields = config.fields.fields.values() if config.fields else ()
-    check_plugins(fields)
+    check_plugins(config)
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
     kind, name = choose(config.engine)
-    find_plugin("backend", kind, BUILT_IN)
     if terminal and kind in BUILT_IN:
         # The hub and calibration draw bars of their own, which a spinner would garble.
         print(f"Loading {name}", file=sys.stderr)
-        locate(name, config.engine.revision)
+        fetch(config.engine)
         with Console(stderr=True).status(f"Starting {kind}"):
             import_runner(kind)
 
     from transformers.utils.logging import disable_progress_bar
-
-    from pcd.engine import Engine
 
     disable_progress_bar()
     return Engine(config)

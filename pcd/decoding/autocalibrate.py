@@ -1,58 +1,114 @@
-"""Finds a model's calibration: in a named file, in the package, on disk, or else by probing."""
+"""Finds a model's prompt format and calibration: named, in the package, on disk, or by probing."""
 
 import hashlib
+import json
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import attrs
-import numpy as np
-from tqdm import tqdm
 
+from pcd import formats
 from pcd.calibration import corpus
-from pcd.calibration.corpus import LAYOUTS_VERSION, Probe, probes_for
+from pcd.calibration.corpus import LAYOUTS_VERSION
 from pcd.calibration.record import SHIPPED, Record, Subject
-from pcd.calibration.regression import Case, fit_judge, fit_weights
 from pcd.calibration.scaling import Calibration, Source
-from pcd.calibration.terms import FITTED, terms_of, values_of
-from pcd.core.request import Job
-from pcd.decoding.choice import ChoiceSolver, Scored
-from pcd.decoding.decider import Decider
-from pcd.decoding.runtime import RequestInputs, Runtime
+from pcd.calibration.terms import FITTED
+from pcd.config import Config
+from pcd.core.executor import Executor
+from pcd.decoding.probing import RunMany, format_loss, measure
+from pcd.decoding.runtime import Runtime
 from pcd.errors import ModelError, PcdError
+from pcd.formats import WORKSHEET
 from pcd.models.embedder import DEFAULT_EMBEDDER, DEFAULT_FINGERPRINT
 from pcd.models.files import fingerprint
+from pcd.prompt.context import as_context
+from pcd.prompt.tokenizer import ChatTokenizer
+from pcd.proposers.asking import checked_questions
 from pcd.proposers.base import Layout
-from pcd.tokens import Floats
+from pcd.proposers.registry import make_proposer
+from pcd.schema import StructuredSchema
+
+_SAMPLE = {
+    "flag": {"type": "boolean"},
+    "pick": {"type": "enum", "choices": ["one", "two"]},
+    "level": {"type": "score", "levels": ["low", "high"]},
+}
 
 _log = logging.getLogger("pcd")
 
-# Its own, so that a first request costs the same whether or not the model was just calibrated.
-_NAMESPACE = "pcd calibration"
-# Earlier layers have not yet weighed the question, and later ones are busy with the next word.
-_JUDGE_DEPTH = 5 / 8
 
-
-def calibrated(runtime: Runtime, engine: Decider) -> Runtime:
-    """`runtime` with the calibration that its config asks for."""
-    settings = runtime.config.engine
-    found = () if settings.calibration == "off" else _find(runtime, engine)
+def calibrated(config: Config, executor: Executor, run_many: RunMany) -> Runtime:
+    """A runtime with the prompt format and the calibration that the config asks for."""
+    settings = config.engine
+    in_format = partial(Runtime.of, config, executor, ChatTokenizer.load(executor.model.folder))
+    runtime = in_format(settings.prompt_format or _best_format(in_format, run_many))
+    found = () if settings.calibration == "off" else _find(runtime, run_many)
     return attrs.evolve(runtime, calibration=Calibration(settings.temperature, *found))
 
 
 def subject_of(runtime: Runtime) -> Subject:
-    asked = repr((LAYOUTS_VERSION, runtime.prompt.instructions, corpus.digest()))
-    prompt = hashlib.sha256(asked.encode()).hexdigest()
+    # A fitted file holds these too, so the worksheet's must stay as they are.
+    asked = corpus.digest() if runtime.format_name == WORKSHEET else _sample_questions(runtime)
+    prompt = _digest((LAYOUTS_VERSION, runtime.prompt.instructions, asked))
     embedder = None
     if runtime.embedder:  # The default one is known without fetching it.
         usual = runtime.embedder.source == DEFAULT_EMBEDDER
         embedder = DEFAULT_FINGERPRINT if usual else runtime.embedder.fingerprint
-    model, settings = runtime.model, runtime.config.engine
-    thorough = settings.calibration == "thorough"
+    model, thorough = runtime.model, runtime.config.engine.calibration == "thorough"
     return Subject(
-        fingerprint(model.folder), model.dtype, settings.quantize, prompt, embedder, thorough
+        fingerprint(model.folder), model.dtype, model.quantize, prompt, embedder, thorough
     )
+
+
+def _sample_questions(runtime: Runtime) -> object:
+    """Shows a change in how a format asks, which no version number would for a user's own."""
+    asker, context = runtime.prompt_format, as_context({"key": "value"})
+    questions = [
+        attrs.astuple(question)
+        for field in StructuredSchema(_SAMPLE).fields.values()
+        for question in checked_questions(
+            asker, field, make_proposer(field, {}).propose(field, context)
+        )
+    ]
+    return json.dumps([asker.frame, asker.neutral, asker.show(context).parts, questions])
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(repr(data).encode()).hexdigest()
+
+
+def _best_format(in_format: Callable[[str], Runtime], run_many: RunMany) -> str:
+    """The one that ships for this model, or else the one that does best on the probes."""
+    usual = in_format(WORKSHEET)
+    if usual.config.prompt.examples != usual.prompt_format.wording.examples:
+        return WORKSHEET  # A user's own examples are written in it.
+    subject = subject_of(usual)
+    for record in _shipped():
+        if record.subject.model == subject.model:
+            return record.prompt_format
+    if usual.config.engine.calibration == "off":
+        return WORKSHEET
+    path = saved_folder() / f"{subject.key}.format"
+    with suppress(OSError, ValueError):
+        if (saved := path.read_text(encoding="utf-8")) in formats.BUILT_IN:
+            return saved
+    _log.warning(
+        "Choosing a prompt format for %s, once; prompt_format skips this.", usual.model.name
+    )
+    try:
+        best = min(formats.BUILT_IN, key=lambda name: format_loss(in_format(name), run_many))
+    except PcdError as error:
+        _log.warning("The formats cannot be compared, so %s is used: %s", WORKSHEET, error)
+        return WORKSHEET
+    _keep(path, lambda file: file.write_text(best, encoding="utf-8"))
+    return best
+
+
+def _shipped() -> list[Record]:
+    return [Record.read(file) for file in sorted(SHIPPED.glob("*.json"))]
 
 
 def saved_folder() -> Path:
@@ -62,27 +118,27 @@ def saved_folder() -> Path:
     return Path(constants.HF_ASSETS_CACHE, "pcd", "calibration")
 
 
-def _find(runtime: Runtime, engine: Decider) -> tuple[Record, Source]:
+def _find(runtime: Runtime, run_many: RunMany) -> tuple[Record, Source]:
     subject, setting = subject_of(runtime), runtime.config.engine.calibration
     if setting not in ("auto", "thorough"):
         record = Record.read(setting)
-        if changed := record.subject.differences(subject):
+        if changed := record.differences(subject):
             raise ModelError(
                 f"the calibration {setting} was made with another {' and '.join(changed)}; "
                 'set calibration = "auto" in [engine] to make a new one'
             )
         return _within_depth(record, setting, runtime), "file"
     judged = runtime.capabilities.hidden_states
-    for record in map(Record.read, sorted(SHIPPED.glob("*.json"))):
-        if not record.subject.differences(subject) and (judged or not record.judge):
+    for record in _shipped():
+        if not record.differences(subject) and (judged or not record.judge):
             return record, "shipped"
     path = saved_folder() / f"{subject.key}{'' if judged else '-unjudged'}.json"
-    saved = Record(runtime.model.name, subject, {})
+    saved = Record(runtime.model.name, subject, {}, prompt_format=runtime.format_name)
     with suppress(ModelError):  # A file that is missing or damaged is made anew.
         saved = _within_depth(Record.read(path), path, runtime)
-    record = complete(saved, runtime, engine)
+    record = complete(saved, runtime, run_many)
     if record != saved:
-        _keep(record, path)
+        _keep(path, record.save)
     return record, "probes"
 
 
@@ -92,7 +148,7 @@ def _within_depth(record: Record, path: str | Path, runtime: Runtime) -> Record:
     return record
 
 
-def complete(record: Record, runtime: Runtime, engine: Decider) -> Record:
+def complete(record: Record, runtime: Runtime, run_many: RunMany) -> Record:
     """Measures the layouts that `record` lacks. One that cannot be measured stays uncalibrated."""
     drafted = {layout for layout, terms in FITTED.items() if "prior" in terms}
     missing: list[Layout] = [
@@ -106,51 +162,15 @@ def complete(record: Record, runtime: Runtime, engine: Decider) -> Record:
         try:
             if runtime.embedder and layout in drafted:
                 runtime.embedder.embed([])  # It fails once here, and not once a probe.
-            record = measure(record, layout, runtime, engine)
+            record = measure(record, layout, runtime, run_many)
         except PcdError as error:
             _log.warning("The %s layout stays uncalibrated: %s", layout, error)
     return record
 
 
-def _keep(record: Record, path: Path) -> None:
+def _keep(path: Path, save: Callable[[Path], object]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        record.save(path)
+        save(path)
     except (OSError, PcdError) as error:
         _log.warning("The calibration cannot be kept, so the next start repeats it: %s", error)
-
-
-def measure(record: Record, layout: Layout, runtime: Runtime, engine: Decider) -> Record:
-    """`record` with the calibration of one more layout."""
-    judged = layout == "boolean" and runtime.capabilities.hidden_states
-    layer = max(1, round(runtime.model.layers * _JUDGE_DEPTH))
-    probes = probes_for(layout, record.subject.thorough)
-    solver = cache(partial(ChoiceSolver, runtime=runtime, layer=layer if judged else None))
-
-    def score(probe: Probe, inputs: RequestInputs) -> Job[list[Scored]]:
-        return solver(tuple(probe.labels)).score(inputs)
-
-    found = engine.run_many(engine.request(p.text, partial(score, p), _NAMESPACE) for p in probes)
-    results = []
-    for result in tqdm(found, f"Calibrating {layout} fields", len(probes), False, disable=None):
-        if isinstance(result, PcdError):
-            raise result
-        results.append(result)
-    asked = [(p, s) for p, scored in zip(probes, results, strict=True) for s in scored]
-    asked = [(probe, scored) for probe, scored in asked if scored.proposal.layout == layout]
-    cases = [_case(probe, scored, scored.scores) for probe, scored in asked]
-    if judged:
-        states = np.array([scored.state for _, scored in asked])
-        judge, held_out = fit_judge(layer, cases, states, [probe.group for probe, _ in asked])
-        # A judge is too sure of the probes that it learnt from, so the slope rests on the others.
-        pairs = zip(asked, held_out, strict=True)
-        cases = [_case(*pair, np.array([odds, 0])) for pair, odds in pairs]
-        record = attrs.evolve(record, judge=judge)
-    weights = fit_weights(FITTED[layout], cases)
-    return attrs.evolve(record, weights=record.weights | {layout: weights})
-
-
-def _case(probe: Probe, scored: Scored, scores: Floats) -> Case:
-    label, proposal = probe.labels[scored.field], scored.proposal
-    index = values_of(proposal).index(label)
-    return Case(terms_of(proposal, scores), index, probe.weights.get(label, 1.0))

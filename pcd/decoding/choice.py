@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pcd.core.request import Job, together
-from pcd.decoding.layout import Question, SharedPrefixGroup, lay_out
+from pcd.decoding.layout import EncodedQuestion, SharedPrefixGroup, lay_out
 from pcd.decoding.runtime import RequestInputs, Runtime
 from pcd.output.result import Answer
 from pcd.prompt.context import as_context
@@ -42,8 +42,10 @@ class ChoiceSolver:
         self._lay_out = partial(lay_out, prompt=self._prompt, layer=layer)
         tokenizer = runtime.prompt.tokenizer
         proposers = {
-            f: TrieProposer(tokenizer, make_proposer(f, runtime.resources)) for f in fields
+            f: TrieProposer(tokenizer, make_proposer(f, runtime.resources), runtime.prompt_format)
+            for f in fields
         }
+        self._neutral = tokenizer.encode(runtime.prompt_format.neutral)
         self._dynamic = {f: p for f, p in proposers.items() if not p.static}
         static = {f: p.propose(f, as_context("")) for f, p in proposers.items() if p.static}
         self._settled, self._static = self._encode(static)
@@ -76,7 +78,12 @@ class ChoiceSolver:
             *self._lay_out([q for q in dynamic if q not in leading], lead_first=False),
         ]
         results = yield from together(self._ask(group, inputs.tokens) for group in groups)
-        return [*self._settled, *settled, *(scored for result in results for scored in result)]
+        by_field: dict[Field, Scored] = {}
+        for part in (part for result in results for part in result):
+            if earlier := by_field.get(part.field):
+                part = attrs.evolve(earlier, scores=earlier.scores + part.scores)
+            by_field[part.field] = part
+        return [*self._settled, *settled, *by_field.values()]
 
     def _judged(self, scored: Sequence[Scored]) -> dict[Scored, Floats]:
         judged = [s for s in scored if s.state is not None]
@@ -85,13 +92,17 @@ class ChoiceSolver:
         scores, states = np.array([s.scores for s in judged]), np.array([s.state for s in judged])
         return dict(zip(judged, np.outer(self._judge.odds(scores, states), [1, 0]), strict=True))
 
-    def _encode(self, proposals: dict[Field, Proposal]) -> tuple[list[Scored], list[Question]]:
+    def _encode(
+        self, proposals: dict[Field, Proposal]
+    ) -> tuple[list[Scored], list[EncodedQuestion]]:
         """Sets apart the fields that need no model."""
-        settled, questions = [], []
+        settled, questions, encode = [], [], self._prompt.tokenizer.encode
         for field, proposal in proposals.items():
             if isinstance(proposal, TokenizedProposal):
-                lead = self._prompt.tokenizer.encode(f"{proposal.lead}\n") if proposal.lead else ()
-                questions.append(Question(field, proposal, lead))
+                questions += [
+                    EncodedQuestion(field, proposal, q, trie, encode(q.lead), encode(q.turn))
+                    for q, trie in proposal.questions
+                ]
             else:
                 settled.append(Scored(field, proposal, np.zeros(len(proposal.candidates))))
         return settled, questions
@@ -103,14 +114,14 @@ class ChoiceSolver:
     def _ask(self, group: SharedPrefixGroup, context: Tokens) -> Job[list[Scored]]:
         first = group.lead_first
         jobs = [group.score(context)]
-        if new := [q for q in group.questions if q.proposal.contrast and first not in q.blanks]:
+        if new := [q for q in group.questions if q.question.contrast and first not in q.blanks]:
             blank = SharedPrefixGroup(new, self._prompt, first, layer=None)
-            jobs.append(blank.score(()))
+            jobs.append(blank.score(self._neutral))
         (found, states), *blanks = yield from together(jobs)
         if new:
             for question, scores in zip(blank.questions, blanks[0][0], strict=True):
                 question.blanks.setdefault(first, scores)
         return [
-            Scored(q.field, q.proposal, q.contrasted(scores, first), states.get(q))
+            Scored(q.field, q.proposal, q.weighed(scores, first), states.get(q))
             for q, scores in zip(group.questions, found, strict=True)
         ]

@@ -22,7 +22,6 @@ from pcd.output.result import Answer, Generated, OutputConfig, Stats
 from pcd.prompt.context import Context, as_context
 from pcd.schema import SchemaLike, StructuredSchema, as_schema
 from pcd.schema.tools import Tool, Tools, as_toolbox
-from pcd.tokens import Tokens
 from pcd.validation import structure
 
 T = TypeVar("T")
@@ -109,8 +108,7 @@ class Decider(ABC):
         """Any job on a context, for `run` or `run_many`. A bad context fails only its request."""
 
         def prepared() -> Job[Any]:
-            tokens, stats.messages_dropped = self._read(context)
-            return (yield from job(RequestInputs(context, tokens, stats, namespace)))
+            return (yield from job(self._prepare(context, stats, namespace)))
 
         request = Request(prepared(), stats := Stats(), namespace)
         try:
@@ -176,8 +174,7 @@ class Decider(ABC):
         return Decision(fields, inputs.stats, self.config.output, schema.target)
 
     @abstractmethod
-    def _read(self, context: Context) -> tuple[Tokens, int]:
-        """The context's tokens, and how many messages were dropped to make them fit."""
+    def _prepare(self, context: Context, stats: Stats, namespace: str) -> RequestInputs: ...
 
     @abstractmethod
     def _solve(self, schema: StructuredSchema, inputs: RequestInputs) -> Job[dict[str, Answer]]: ...

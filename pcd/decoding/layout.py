@@ -9,7 +9,9 @@ import numpy as np
 from pcd.core.request import Job
 from pcd.core.tree import TokenTree, TreeBuilder, TreeQuery
 from pcd.prompt.template import Prompt
-from pcd.proposers.trie import TokenizedProposal, TokenTrie
+from pcd.proposers import Proposal
+from pcd.proposers.asking import Question
+from pcd.proposers.trie import TokenTrie
 from pcd.schema.field import Field
 from pcd.tokens import Floats, Tokens
 
@@ -20,49 +22,58 @@ _TAIL_TOKENS = 256
 
 
 @attrs.frozen(eq=False)
-class Question:
+class EncodedQuestion:
     field: Field
-    proposal: TokenizedProposal
+    proposal: Proposal
+    question: Question
+    trie: TokenTrie
     lead: Tokens
+    turn: Tokens
     blanks: dict[bool, Floats] = attrs.field(factory=dict)
-    """Its scores on an empty context, by whether the lead came first."""
+    """Its scores on the neutral context, by whether the lead came first."""
 
     @property
     def is_judged(self) -> bool:
-        return self.proposal.layout == "boolean" and bool(self.proposal.trie.branches)
+        return self.proposal.layout == "boolean" and bool(self.trie.branches)
 
-    def contrasted(self, scores: Floats, lead_first: bool) -> Floats:
-        contrast = self.proposal.contrast
-        return scores - contrast * self.blanks[lead_first] if contrast else scores
+    def weighed(self, scores: Floats, lead_first: bool) -> Floats:
+        """Its part of the field's scores."""
+        if contrast := self.question.contrast:
+            scores = scores - contrast * self.blanks[lead_first]
+        return self.question.weight * scores
 
 
 class SharedPrefixGroup:
     """Questions that share one prefix."""
 
     def __init__(
-        self, questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+        self,
+        questions: Sequence[EncodedQuestion],
+        prompt: Prompt,
+        lead_first: bool,
+        layer: int | None,
     ) -> None:
         """With `lead_first` there is one question, and its lead goes before the context.
 
         With a `layer`, booleans are also read there.
         """
         self.lead_first, self._prompt = lead_first, prompt
-        tails = {
-            q: prompt.opener + (() if lead_first else q.lead) + q.proposal.trie.trunk
-            for q in questions
-        }
+        tails = {q: _tail(q, prompt, () if lead_first else q.lead) for q in questions}
         self.questions = sorted(questions, key=tails.__getitem__)  # Neighbours share the most.
         # A blank line sets the lead apart from the context.
         self._lead = questions[0].lead + prompt.tokenizer.encode("\n") if lead_first else ()
-        self._extension: Tokens = ()
-        if len(questions) == 1 and len(tail := tails[questions[0]]) > _TAIL_TOKENS:
-            self._extension, tails[questions[0]] = tail[:-1], tail[-1:]
+        # What joins the prefix is cached, and can be computed in chunks.
+        common = 0 if any(q.turn for q in questions) else len(prompt.closing)
+        if len(questions) == 1 and len(tails[questions[0]]) - common > _TAIL_TOKENS:
+            common = -1
+        self._extension = tails[questions[0]][:common]
         self._judged = [q for q in self.questions if layer and q.is_judged]
-        self._trees = _grow([(q, tails[q]) for q in self.questions], set(self._judged), layer)
-        self._trie = TokenTrie.side_by_side([q.proposal.trie for q in self.questions])
+        rests = [(q, tails[q][common:]) for q in self.questions]
+        self._trees = _grow(rests, set(self._judged), layer)
+        self._trie = TokenTrie.side_by_side([q.trie for q in self.questions])
         self._bounds = [0, *accumulate(len(q.proposal.candidates) for q in self.questions)]
 
-    def score(self, context: Tokens) -> Job[tuple[list[Floats], dict[Question, Floats]]]:
+    def score(self, context: Tokens) -> Job[tuple[list[Floats], dict[EncodedQuestion, Floats]]]:
         """The log-probabilities of each question's candidates, and each boolean's state."""
         prefix = self._prompt.prefix(context, self._lead) + self._extension
         outputs = yield [TreeQuery(prefix, tree, owners) for tree, owners in self._trees]
@@ -76,16 +87,22 @@ class SharedPrefixGroup:
 
 
 def lay_out(
-    questions: Sequence[Question], prompt: Prompt, lead_first: bool, layer: int | None
+    questions: Sequence[EncodedQuestion], prompt: Prompt, lead_first: bool, layer: int | None
 ) -> list[SharedPrefixGroup]:
     """As few groups as the questions allow."""
     alone = [
-        q for q in questions if lead_first or len(q.lead + q.proposal.trie.trunk) > _TAIL_TOKENS
+        q for q in questions if lead_first or len(q.lead + q.turn + q.trie.trunk) > _TAIL_TOKENS
     ]
-    shared = list(set(questions).difference(alone))
-    shared.sort(key=lambda question: question.field.name)
+    apart = set(alone)
+    shared = sorted((q for q in questions if q not in apart), key=lambda q: q.field.name)
     groups = [[question] for question in alone] + ([shared] if shared else [])
     return [SharedPrefixGroup(group, prompt, lead_first, layer) for group in groups]
+
+
+def _tail(question: EncodedQuestion, prompt: Prompt, lead: Tokens) -> Tokens:
+    """All that lies between the context and the point where the answers part."""
+    reply = prompt.closing + prompt.opener
+    return (lead + question.turn + reply if question.turn else reply + lead) + question.trie.trunk
 
 
 @attrs.define
@@ -96,13 +113,15 @@ class _Draft:
 
 
 def _grow(
-    tails: Sequence[tuple[Question, Tokens]], judged: Collection[Question], layer: int | None
+    tails: Sequence[tuple[EncodedQuestion, Tokens]],
+    judged: Collection[EncodedQuestion],
+    layer: int | None,
 ) -> list[tuple[TokenTree, tuple[str, ...]]]:
     """Trees that hold every branch in order, each with the names of the fields in it."""
     drafts: list[_Draft] = []
     for question, tail in tails:
         root = None
-        for index, branch in enumerate(question.proposal.trie.branches):
+        for index, branch in enumerate(question.trie.branches):
             if not drafts or len(drafts[-1].builder) >= _TREE_TOKENS:
                 drafts.append(_Draft())
                 root = None

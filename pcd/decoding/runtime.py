@@ -2,20 +2,32 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, Self
 
 import attrs
 
 from pcd.calibration.scaling import Calibration
 from pcd.config import Config
-from pcd.core.executor import Capabilities
+from pcd.core.executor import Capabilities, Executor
 from pcd.core.request import Job
 from pcd.core.runner import ModelInfo
+from pcd.formats import make_format
 from pcd.models.embedder import Embedder
 from pcd.output.result import Answer, Stats
+from pcd.plugins import blaming
 from pcd.prompt.context import Context
 from pcd.prompt.template import Prompt
+from pcd.prompt.tokenizer import ChatTokenizer
+from pcd.proposers.asking import PromptFormat
 from pcd.tokens import Tokens
+
+
+@attrs.frozen(eq=False)
+class RequestInputs:
+    context: Context
+    tokens: Tokens
+    stats: Stats
+    namespace: str = ""
 
 
 @attrs.frozen(eq=False)
@@ -23,15 +35,28 @@ class Runtime:
     config: Config
     model: ModelInfo
     capabilities: Capabilities
+    format_name: str
+    prompt_format: PromptFormat
     prompt: Prompt
-    calibration: Calibration = attrs.field(factory=Calibration)
-    embedder: Embedder | None = attrs.field()
+    embedder: Embedder | None
     """None when it is turned off."""
+    calibration: Calibration = attrs.field(factory=Calibration)
 
-    @embedder.default
-    def _configured_embedder(self) -> Embedder | None:
-        source = self.config.engine.embedder
-        return None if source == "off" else Embedder(source)
+    @classmethod
+    def of(cls, config: Config, executor: Executor, tokenizer: ChatTokenizer, name: str) -> Self:
+        """With the prompt format of that `name`, and no calibration yet."""
+        settings, model, chosen = config.engine, executor.model, make_format(name)
+        own = attrs.asdict(config.prompt, recurse=False, filter=lambda key, v: v != key.default)
+        wording = attrs.evolve(chosen.wording, **own)
+        prompt = Prompt(tokenizer, wording, model.window, settings.overflow, chosen.frame)
+        embedder = None if settings.embedder == "off" else Embedder(settings.embedder)
+        return cls(config, model, executor.capabilities, name, chosen, prompt, embedder)
+
+    def prepare(self, context: Context, stats: Stats, namespace: str) -> RequestInputs:
+        with blaming(type(self.prompt_format).__name__):
+            context = self.prompt_format.show(context)
+            tokens, stats.messages_dropped = self.prompt.read(context)
+        return RequestInputs(context, tokens, stats, namespace)
 
     @property
     def resources(self) -> Mapping[str, object]:
@@ -44,14 +69,6 @@ class Runtime:
         before = self.embedder.calls if self.embedder else 0
         yield
         stats.embedder_calls += (self.embedder.calls if self.embedder else 0) - before
-
-
-@attrs.frozen(eq=False)
-class RequestInputs:
-    context: Context
-    tokens: Tokens
-    stats: Stats
-    namespace: str = ""
 
 
 class Solver(Protocol):

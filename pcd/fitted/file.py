@@ -1,4 +1,4 @@
-"""The fitted file, and the checks that it meets the models and fields that it was made for.
+"""The fitted file, and the check that it meets the fields that it was made for.
 
 It is safetensors, with JSON in its header. Reading one runs none of its content.
 """
@@ -16,10 +16,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from pcd.atomic import draft_of
-from pcd.decoding.autocalibrate import subject_of
-from pcd.decoding.runtime import Runtime
 from pcd.errors import PcdError, SchemaError, first_line, quote
-from pcd.fitted.model import EMBEDDING, FieldModel, FittedModel, Matrix, Origin
+from pcd.fitted.model import FittedModel, Matrix
+from pcd.formats import WORKSHEET
 from pcd.proposers.registry import BUILT_IN
 from pcd.schema.field import Field, as_key
 from pcd.validation import converter, structure
@@ -97,7 +96,10 @@ def _flatten(model: FittedModel, fields: Mapping[str, Field]) -> tuple[str, dict
         return {_ARRAY: name}
 
     kept = {name: field if is_built_in(field) else None for name, field in fields.items()}
-    return json.dumps(attrs.asdict(Contents(model, kept)), default=set_aside), arrays
+    document = attrs.asdict(Contents(model, kept))
+    if model.origin.prompt_format == WORKSHEET:  # Batch journals hold the digests of older files.
+        del document["model"]["origin"]["prompt_format"]
+    return json.dumps(document, default=set_aside), arrays
 
 
 def _digest(document: str, arrays: Mapping[str, Any]) -> str:
@@ -114,40 +116,6 @@ converter.register_structure_hook_func(
 
 class FittedError(PcdError):
     """A fitted file is damaged, or was made for another model or other fields."""
-
-
-def origin_of(runtime: Runtime, fields: Mapping[str, FieldModel]) -> Origin:
-    """Only what `fields` depend on, so that a change to anything else needs no refit."""
-    embeds = any(EMBEDDING in field.head.weights for field in fields.values())
-    reads_out = any(field.readout_weight for field in fields.values())
-    subject, calibration = subject_of(runtime), runtime.calibration
-    # Not the calibration's weights: each float type has its own, with much the same effect.
-    probing = calibration.record and calibration.record.subject.thorough
-    readout = (subject.prompt, subject.embedder, calibration.temperature, probing)
-    return Origin(
-        model_name=runtime.model.name,
-        model=subject.model + (subject.quantize or ""),
-        embedder=subject.embedder if embeds else None,
-        readout=hashlib.sha256(repr(readout).encode()).hexdigest() if reads_out else None,
-    )
-
-
-def check_origin(model: FittedModel, runtime: Runtime) -> None:
-    then, now = model.origin, origin_of(runtime, model.fields)
-    if now.model != then.model:
-        raise FittedError(
-            f"the fields were fitted on the model {quote(then.model_name)}, and "
-            f"{quote(now.model_name)} has other weights, or another quantization; "
-            f"load that model, or {REFIT}"
-        )
-    needs_embedder = any(EMBEDDING in field.head.weights for field in model.fields.values())
-    if needs_embedder and now.embedder != then.embedder:
-        raise FittedError(f"the fields were fitted with another embedder; restore it, or {REFIT}")
-    if now.readout and now.readout != then.readout:
-        raise FittedError(
-            "the fields were fitted with another prompt, temperature or calibration; "
-            f"restore those, or {REFIT}"
-        )
 
 
 def check_field(then: Field, now: Field) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcd.fitted.guarantee import HeldOut, Promise
+from pcd.formats import WORKSHEET
 from pcd.schema.field import Field, Value
 from pcd.tokens import Floats
 
@@ -113,6 +114,7 @@ class Origin:
     """None if no head reads the embedding."""
     readout: str | None
     """The settings that shape the unfitted answers, or None if no field reads those."""
+    prompt_format: str = WORKSHEET
 
 
 @attrs.frozen(eq=False)

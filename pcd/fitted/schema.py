@@ -12,9 +12,10 @@ from pcd.decoding.plan import SchemaWithSolver
 from pcd.decoding.runtime import Runtime
 from pcd.errors import quote, suggest
 from pcd.fitted import file
-from pcd.fitted.file import REFIT, FittedError, check_field, check_origin
+from pcd.fitted.file import REFIT, FittedError, check_field
 from pcd.fitted.guarantee import Promise, check_record, promise_all
 from pcd.fitted.model import FittedModel
+from pcd.fitted.origin import check_origin
 from pcd.fitted.solver import FittedSolver
 from pcd.schema import StructuredSchema
 from pcd.schema.field import Field, Value

@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pcd.errors import ModelError, first_line, quote
 
@@ -15,6 +14,7 @@ SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
 PINNED = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
+    "HuggingFaceTB/SmolLM3-3B": "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
     "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
 }
 
@@ -24,6 +24,8 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 # matrices, and so some of these evenly spaced samples.
 _SAMPLES = 512
 _SAMPLE_BYTES = 256
+
+Needed = Callable[[Path], list[Path]]
 
 
 def locate(name: str, revision: str | None = None) -> Path:
@@ -46,23 +48,32 @@ def locate(name: str, revision: str | None = None) -> Path:
 
 
 def download(
-    name: str,
-    patterns: Sequence[str],
-    needed: Callable[[Path], list[Path]],
-    revision: str | None = None,
+    name: str, patterns: Sequence[str], needed: Needed, revision: str | None = None
 ) -> Path:
     """A folder in the hub's cache. One that has its `needed` files takes no network."""
+    return _cached(name, patterns, needed, revision) or _snapshot(name, patterns, revision, False)
+
+
+def is_downloaded(name: str, revision: str | None) -> bool:
+    return bool(_cached(name, [*SMALL_FILES, _WEIGHTS[0]], shards, revision))
+
+
+def _cached(
+    name: str, patterns: Sequence[str], needed: Needed, revision: str | None
+) -> Path | None:
+    with suppress(Exception):
+        if all(map(Path.exists, needed(folder := _snapshot(name, patterns, revision, True)))):
+            return folder
+    return None
+
+
+def _snapshot(name: str, patterns: Sequence[str], revision: str | None, offline: bool) -> Path:
     from huggingface_hub import snapshot_download
 
-    options: dict[str, Any] = {
-        "revision": revision or PINNED.get(name),
-        "allow_patterns": list(patterns),
-    }
-    with suppress(Exception):
-        folder = Path(snapshot_download(name, local_files_only=True, **options))
-        if all(map(Path.exists, needed(folder))):
-            return folder
-    return Path(snapshot_download(name, local_files_only=False, **options))
+    revision, wanted = revision or PINNED.get(name), list(patterns)
+    return Path(
+        snapshot_download(name, revision=revision, allow_patterns=wanted, local_files_only=offline)
+    )
 
 
 def shards(folder: Path) -> list[Path]:

@@ -17,18 +17,25 @@ _SAMPLE_CHARACTERS_A_TOKEN = 8
 
 class Prompt:
     def __init__(
-        self, tokenizer: ChatTokenizer, wording: Wording, window: int, overflow: Overflow
+        self,
+        tokenizer: ChatTokenizer,
+        wording: Wording,
+        window: int,
+        overflow: Overflow,
+        frame: tuple[str, str] = ("", ""),
     ) -> None:
         self.tokenizer, self.window, self._overflow = tokenizer, window, overflow
         turns = [text for example in wording.examples for text in (example.text, example.reply)]
         self.instructions, closing = tokenizer.chat(wording.instructions, turns)
         # The opener starts every tree, so even an exact cache hit has a token to run.
-        self._closing, self.opener = closing[:-1], closing[-1:]
-        self._room = window - len(self.instructions) - len(closing)
+        self.closing, self.opener = closing[:-1], closing[-1:]
+        self._before, self._after = tokenizer.encode(frame[0]), frame[1]
+        self._room = window - len(self.prefix(())) - len(closing)
 
     def prefix(self, context: Tokens, lead: Tokens = ()) -> Tokens:
-        """Everything before the opener of the model's reply."""
-        return self.instructions + lead + context + self._closing
+        """Everything up to the end of the context's frame."""
+        framed = self.tokenizer.extend(context, self._after)
+        return self.instructions + lead + self._before + framed
 
     def read(self, context: Context) -> tuple[Tokens, int]:
         """The context's tokens, and how many messages were dropped to make them fit."""

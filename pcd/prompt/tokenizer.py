@@ -51,6 +51,12 @@ class ChatTokenizer:
         # Some vocabularies can reach a control token by merges. Its halves cannot.
         return tuple(part for token in tokens for part in self._defuse(token))
 
+    def extend(self, tokens: Tokens, text: str) -> Tokens:
+        """Appends `text` as the model is used to seeing it, which may merge with the last token."""
+        if text and self.encode(last := self.decode(tokens[-1:])) == tokens[-1:]:
+            return tokens[:-1] + self.encode(last + text)
+        return tokens + self.encode(text) if text else tokens
+
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.stock.backend_tokenizer.decode(list(tokens), skip_special_tokens=False))
 

@@ -8,9 +8,6 @@ import attrs
 
 from pcd.schema.field import Choice, Field
 
-ANSWER = "Answer:"
-"""Follows a question that lists its options."""
-
 _WORD_BREAK = re.compile(r"(?<=[^\W_])_+(?=[^\W_])|(?<=[a-z]{2})(?=[A-Z][a-z])")
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -60,13 +57,13 @@ class Wording:
 
 
 def question(field: Field) -> str:
-    text = _topic(field) or "Which fits best?"
+    text = topic(field) or "Which fits best?"
     return text if text.endswith((*_QUESTION_MARKS, ".", ":")) else f"{text}:"
 
 
 def yes_no_question(field: Field) -> str:
     """Statements and names become questions too, so that Yes or No is what comes next."""
-    text = _topic(field) or "Is this true?"
+    text = topic(field) or "Is this true?"
     text = text[0].upper() + text[1:]
     if text.endswith(_QUESTION_MARKS):
         return text
@@ -76,7 +73,13 @@ def yes_no_question(field: Field) -> str:
     return text.rstrip(".:!") + "?"
 
 
-def _topic(field: Field) -> str:
+def meanings(field: Field) -> str:
+    """What a boolean's schema says that yes and no stand for, if anything."""
+    pairs = zip(("Yes", "No"), field.options, strict=False)
+    return "\n".join(f"{word} means: {c.description}" for word, c in pairs if c.description)
+
+
+def topic(field: Field) -> str:
     return field.description.strip() or words(field.label or "").strip()
 
 

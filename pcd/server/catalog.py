@@ -12,6 +12,7 @@ from pcd.config import Config
 from pcd.config_file import read_tables
 from pcd.decoding.decider import Decider
 from pcd.errors import PcdError, SchemaError, quote
+from pcd.fitted.origin import as_stored
 from pcd.fitted.schema import with_fitted
 from pcd.server.settings import check_schema
 
@@ -64,6 +65,8 @@ def shared_config(files: Sequence[Served]) -> Config:
             usual = attrs.asdict(getattr(shared, table), recurse=False)
             agreed = {key: _agree(files, table, key, value) for key, value in usual.items()}
             shared = shared.updated(**{table: agreed})
+    for file in files:
+        shared = as_stored(shared, file.config.fields)
     return shared
 
 

@@ -10,9 +10,9 @@ from pcd.decoding.decider import Decider
 from pcd.decoding.runtime import Runtime
 from pcd.evaluation.examples import Example, Progress
 from pcd.evaluation.metrics import FieldReport, Outcome, brier_score, measure
-from pcd.fitted.file import origin_of
 from pcd.fitted.guarantee import HeldOut
 from pcd.fitted.model import FittedModel
+from pcd.fitted.origin import origin_of
 from pcd.fitted.schema import Fitted
 from pcd.fitted.summary import THIN, FieldSummary, Summary
 from pcd.schema import StructuredSchema

@@ -23,6 +23,12 @@ FAMILIES = {
     "llama": {"tie_word_embeddings": False},
     "qwen2": {},
     "qwen3": {},
+    "smollm3": {
+        "no_rope_layer_interval": 2,
+        "pad_token_id": None,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    },
     "gemma2": SLIDING | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "gemma3_text": SLIDING | {"sliding_window_pattern": 2},
     "granite": {"logits_scaling": 4.0, "attention_multiplier": 0.5, "residual_multiplier": 0.7},

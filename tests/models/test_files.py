@@ -5,8 +5,8 @@ import huggingface_hub
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from pcd import backends
 from pcd.errors import ModelError
+from pcd.models.defaults import DEFAULT_MODEL
 from pcd.models.embedder import DEFAULT_EMBEDDER, Embedder
 from pcd.models.files import PINNED, fingerprint, locate
 
@@ -58,7 +58,7 @@ def test_the_default_model_and_embedder_are_fetched_at_a_fixed_revision(monkeypa
         raise OSError("offline")
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    model = backends.DEFAULT_MODELS["torch"]
+    model = DEFAULT_MODEL
     for fetch in (lambda: locate(model), lambda: locate(model, "v2"), lambda: Embedder().folder):
         with pytest.raises(ModelError, match="offline"):
             fetch()

@@ -45,7 +45,7 @@ def test_no_text_or_key_reaches_the_log_even_when_the_server_fails(
     server.post("/v1/decide", key, context=secret)
     server.post("/v1/decide", key, schema={secret: secret})
     server.http.get(f"/{secret}?{secret}")
-    monkeypatch.setattr(quick_engine, "_read", crash)
+    monkeypatch.setattr(quick_engine, "_prepare", crash)
     failed = server.post("/v1/systemone", state=secret)
     until(lambda: "/v1/systemone 500" in caplog.text)
     assert failed.status_code == 500

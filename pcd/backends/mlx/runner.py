@@ -46,6 +46,10 @@ def load(name: str, folder: Path, settings: EngineConfig) -> "MlxRunner":
     return MlxRunner(model, name, folder, window, config["model_type"], settings.quantize)
 
 
+def gains_from_int8(settings: EngineConfig) -> bool:
+    return True
+
+
 def _rope_settings(config: dict[str, Any]) -> dict[str, Any]:
     """transformers 5 saves them in a form that most of mlx-lm's models silently pass over."""
     saved = config.get("rope_parameters") or {}

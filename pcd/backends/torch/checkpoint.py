@@ -20,7 +20,10 @@ _FORMATS = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 
 
 class Checkpoint:
-    def __init__(self, name: str, folder: Path, config: Any, dtype: torch.dtype) -> None:
+    def __init__(
+        self, name: str, folder: Path, config: Any, dtype: torch.dtype, swapping: bool
+    ) -> None:
+        """When `swapping`, the caller replaces the layers' projections, by way of `weight`."""
         self._name, self._folder, self._config, self._dtype = name, folder, config, dtype
         self._files: dict[str, Path] = {}
         formats = set()
@@ -33,13 +36,16 @@ class Checkpoint:
                     self._files |= dict.fromkeys(keys := tensors.keys(), file)
                     formats |= {tensors.get_slice(key).get_dtype() for key in keys}
         self._converted = bool(formats - {_FORMATS[dtype]})
+        self._swapped = {key for key in self._files if swapping and key.endswith("_proj.weight")}
 
     def model(self) -> Any:
         if type(self._config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
             raise ModelError(f"{self._name} is no causal language model")
         model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(self._config)].from_pretrained(
             None if self._converted else self._folder,
-            state_dict={key: self._read(key) for key in self._files} if self._converted else None,
+            state_dict={key: self._initial(key) for key in self._files}
+            if self._converted
+            else None,
             config=self._config,
             dtype=self._dtype,
             attn_implementation="eager",
@@ -52,7 +58,14 @@ class Checkpoint:
     def weight(self, path: str, module: Any) -> torch.Tensor:
         """The weight of the module at `path`, for a caller that then drops both."""
         key = f"{path}.weight"
-        return self._read(key) if key in self._files and not self._converted else module.weight.data
+        return self._read(key) if key in self._swapped else module.weight.data
+
+    def _initial(self, key: str) -> torch.Tensor:
+        """A weight that is to be swapped needs only its shape, and so takes no memory yet."""
+        if key not in self._swapped:
+            return self._read(key)
+        with safe_open(self._files[key], "pt") as tensors:
+            return torch.zeros((), dtype=self._dtype).expand(tensors.get_slice(key).get_shape())
 
     def _read(self, key: str) -> torch.Tensor:
         with safe_open(self._files[key], "pt") as tensors:

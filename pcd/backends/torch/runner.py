@@ -46,16 +46,24 @@ class _Pass:
 def load(name: str, folder: Path, settings: EngineConfig) -> "TorchRunner":
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     window = support.window_of(name, config.to_dict(), settings.window)
-    device = torch.device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = _device(settings)
     dtype = getattr(torch, settings.dtype) if settings.dtype else _fastest_dtype(device)
     linear = _linear_class(settings, device, dtype)
-    checkpoint = Checkpoint(name, folder, config, dtype)
+    checkpoint = Checkpoint(name, folder, config, dtype, swapping=bool(linear))
     model = checkpoint.model().to(device)
     tested = config.model_type in support.TESTED_FAMILIES
     expected = None if tested else support.stock_answers(partial(_stock_logits, model))
     if linear:
         _swap_linear_layers(model, checkpoint, linear)
     return TorchRunner(model, name, folder, window, settings.quantize, expected)
+
+
+def gains_from_int8(settings: EngineConfig) -> bool:
+    return _device(settings).type == "cpu" and torch.backends.mkldnn.is_available() and _is_x86()
+
+
+def _device(settings: EngineConfig) -> torch.device:
+    return torch.device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 @torch.inference_mode()

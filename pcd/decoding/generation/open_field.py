@@ -24,7 +24,8 @@ class OpenField:
         self._shape = shape_of(field)
         self._loose = loosen(self._shape)
         check_grammar(self._grammar("any text"), f"fields.{field.name}")
-        self._tail = self._prompt.opener + self._prompt.tokenizer.encode(_tail(field, self._shape))
+        tail = self._prompt.tokenizer.encode(_tail(field, self._shape))
+        self._tail = self._prompt.closing + self._prompt.opener + tail
 
     def solve(self, inputs: RequestInputs) -> Job[dict[str, Answer]]:
         field = self._field

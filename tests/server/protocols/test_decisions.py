@@ -32,7 +32,7 @@ def test_the_protocols_agree_however_the_input_is_written(server):
 
 
 def test_every_kind_of_item_reaches_the_model(server, quick_engine, monkeypatch):
-    calls = spy(monkeypatch, quick_engine, "_read")
+    calls = spy(monkeypatch, quick_engine, "_prepare")
     items = [
         {"role": "developer", "content": "Be brief."},
         {"role": "user", "content": [{"type": "input_json", "data": {"city": "Zürich"}}]},

@@ -1,0 +1,87 @@
+"""The model and the prompt that a stored file was made with: loads them, or says how to."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from pcd.calibration.record import Record
+from pcd.config import Config
+from pcd.decoding.autocalibrate import subject_of
+from pcd.decoding.runtime import Runtime
+from pcd.errors import quote
+from pcd.fitted.file import REFIT, FittedError
+from pcd.fitted.model import EMBEDDING, FieldModel, FittedModel, Origin
+from pcd.formats import BUILT_IN
+from pcd.schema import StructuredSchema
+
+_FINGERPRINT_CHARACTERS = 64
+
+
+def as_stored(config: Config, fields: StructuredSchema | None = None) -> Config:
+    """Fills the settings that the config leaves open from its fitted or calibration file.
+
+    So a file gives the same answers when a default changes. `fields` stand in for the config's.
+    """
+    stored: Mapping[str, str] = {}
+    if isinstance(model := getattr(fields or config.fields, "model", None), FittedModel):
+        stored = _settings(model.origin)
+    elif config.engine.calibration not in ("auto", "thorough", "off"):
+        record = Record.read(config.engine.calibration)
+        stored = {
+            "model": record.name,
+            "quantize": record.subject.quantize or "none",
+            "prompt_format": record.prompt_format,
+        }
+    unset = {key: value for key, value in stored.items() if getattr(config.engine, key) is None}
+    if unset.get("prompt_format") not in BUILT_IN:  # A file must not name code.
+        unset.pop("prompt_format", None)
+    return config.updated(**unset)
+
+
+def origin_of(runtime: Runtime, fields: Mapping[str, FieldModel]) -> Origin:
+    """Only what `fields` depend on, so that a change to anything else needs no refit."""
+    embeds = any(EMBEDDING in field.head.weights for field in fields.values())
+    reads_out = any(field.readout_weight for field in fields.values())
+    subject, calibration = subject_of(runtime), runtime.calibration
+    # Not the calibration's weights: each float type has its own, with much the same effect.
+    probing = calibration.record and calibration.record.subject.thorough
+    readout = (subject.prompt, subject.embedder, calibration.temperature, probing)
+    return Origin(
+        model_name=runtime.model.name,
+        model=subject.model + (subject.quantize or ""),
+        embedder=subject.embedder if embeds else None,
+        readout=hashlib.sha256(repr(readout).encode()).hexdigest() if reads_out else None,
+        prompt_format=runtime.format_name,
+    )
+
+
+def check_origin(model: FittedModel, runtime: Runtime) -> None:
+    then, now = model.origin, origin_of(runtime, model.fields)
+    if (now.model, now.prompt_format) != (then.model, then.prompt_format):
+        wanted, loaded = _settings(then), _settings(now)
+        if wanted == loaded:
+            raise FittedError(
+                f"the model {quote(then.model_name)} has other weights than when the fields were "
+                f"fitted; set revision in [engine] to the one of that time, or {REFIT}"
+            )
+        settings = ", ".join(f"{key} = {json.dumps(value)}" for key, value in wanted.items())
+        raise FittedError(
+            f"the fields were fitted on another model, quantization or prompt format; set "
+            f"{settings} in [engine] or in Engine.load, or {REFIT}"
+        )
+    needs_embedder = any(EMBEDDING in field.head.weights for field in model.fields.values())
+    if needs_embedder and now.embedder != then.embedder:
+        raise FittedError(f"the fields were fitted with another embedder; restore it, or {REFIT}")
+    if now.readout and now.readout != then.readout:
+        raise FittedError(
+            "the fields were fitted with another prompt, temperature or calibration; "
+            f"restore those, or {REFIT}"
+        )
+
+
+def _settings(origin: Origin) -> dict[str, str]:
+    return {
+        "model": origin.model_name,
+        "quantize": origin.model[_FINGERPRINT_CHARACTERS:] or "none",
+        "prompt_format": origin.prompt_format,
+    }

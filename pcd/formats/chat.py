@@ -1,0 +1,5 @@
+from pcd.formats.worksheet import WorksheetFormat
+
+
+class ChatFormat(WorksheetFormat):
+    pass
