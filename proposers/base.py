@@ -62,6 +62,11 @@ class Proposal:
     """Which of the model's calibrations applies. With none, its scores are taken as they are."""
 
     @property
+    def is_yes_or_no(self) -> bool:
+        said = [(candidate.value, candidate.texts) for candidate in self.candidates]
+        return self.layout == "boolean" and said == [(True, ("Yes",)), (False, ("No",))]
+
+    @property
     def options(self) -> list[tuple[str, str | None]]:
         """Each candidate's name and description, as a list of options shows them."""
         return [(candidate.texts[0], candidate.description) for candidate in self.candidates]

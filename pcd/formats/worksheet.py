@@ -21,7 +21,7 @@ class WorksheetFormat:
 
     def ask(self, field: Field, proposal: Proposal) -> Sequence[Question]:
         lead, tail = proposal.lead, proposal.tail
-        if lead is None and tail is None and proposal.layout == "boolean":
+        if lead is None and tail is None and proposal.is_yes_or_no:
             lead, tail = meanings(field), yes_no_question(field)
         elif lead is None and tail is None:
             heading = "Scale" if proposal.layout == field.type == "score" else "Options"

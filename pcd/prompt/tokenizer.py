@@ -52,9 +52,13 @@ class ChatTokenizer:
         return tuple(part for token in tokens for part in self._defuse(token))
 
     def extend(self, tokens: Tokens, text: str) -> Tokens:
-        """Appends `text` as the model is used to seeing it, which may merge with the last token."""
+        """Appends `text` as the model is used to seeing it, which may merge with the last token.
+
+        A line break that ends the one and starts the other is written once.
+        """
         if text and self.encode(last := self.decode(tokens[-1:])) == tokens[-1:]:
-            return tokens[:-1] + self.encode(last + text)
+            rest = text.removeprefix("\n") if last.endswith("\n") else text
+            return tokens[:-1] + self.encode(last + rest)
         return tokens + self.encode(text) if text else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:

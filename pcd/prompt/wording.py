@@ -9,7 +9,7 @@ import attrs
 from pcd.schema.field import Choice, Field
 
 _WORD_BREAK = re.compile(r"(?<=[^\W_])_+(?=[^\W_])|(?<=[a-z]{2})(?=[A-Z][a-z])")
-_QUESTION_MARKS = ("?", "？", "؟")
+QUESTION_MARKS = ("?", "？", "؟")
 
 
 @attrs.frozen
@@ -58,14 +58,14 @@ class Wording:
 
 def question(field: Field) -> str:
     text = topic(field) or "Which fits best?"
-    return text if text.endswith((*_QUESTION_MARKS, ".", ":")) else f"{text}:"
+    return text if text.endswith((*QUESTION_MARKS, ".", ":")) else f"{text}:"
 
 
 def yes_no_question(field: Field) -> str:
     """Statements and names become questions too, so that Yes or No is what comes next."""
     text = topic(field) or "Is this true?"
     text = text[0].upper() + text[1:]
-    if text.endswith(_QUESTION_MARKS):
+    if text.endswith(QUESTION_MARKS):
         return text
     # What follows a question, or a first sentence, explains it and is not itself asked.
     if re.search(r"[.?!]\s+[A-Z]", text):

@@ -4,6 +4,7 @@ import pytest
 
 from pcd import PcdError
 from pcd.models.embedder import Embedder
+from pcd.prompt.wording import option_list
 from pcd.proposers import ShortlistProposer
 from pcd.testing import ScriptedEngine, check_proposer
 from tests.engines import load
@@ -111,7 +112,7 @@ def test_example_texts_draw_a_context_to_their_choice(propose):
 def test_codes_are_shown_and_said_as_their_descriptions(propose):
     proposal = propose(PIPES, trade({f"{i:04}": name for i, name in enumerate(TRADES)}))
     assert best(proposal) == "0018"
-    assert "plumber" in proposal.lead
+    assert "plumber" in option_list(proposal.options)
     assert "0018" not in proposal.lead
 
 
@@ -129,7 +130,7 @@ def test_a_catch_all_is_always_shown_and_leads_when_nothing_fits(propose):
 
 def test_a_catch_all_with_an_odd_name_is_shown_as_other(propose):
     proposal = propose(PIPES, trade([*TRADES, "zz"], description="Job? Use zz if no other fits."))
-    assert proposal.lead.endswith("; other")
+    assert proposal.options[-1] == ("other", None)
     assert proposal.candidates[-1].value == "zz"
 
 
