@@ -24,7 +24,7 @@ from pcd.proposers.retrieval.similarity import ChoiceIndex
 
 SETS = (
     *("banking77", "clinc150", "tariff", "bfcl_tools", "ag_news"),
-    *("sst5", "xsid", "boolq", "sms_spam", "nlupp"),
+    *("sst5", "xsid", "boolq", "sms_spam", "nlupp", "begin"),
 )
 BY_F1 = ("sms_spam", "nlupp", "nlupp28")
 
@@ -54,7 +54,12 @@ def by_engine(engine: Engine) -> Callable[[str, list[Row]], list[str]]:
         report = evaluate(engine, rows)
         first, *others = report.fields.values()
         own = first.f1 if name in BY_F1 else first.accuracy
-        return [f"{report.mean.f1:.3f}" if others else str(own), f"{report.mean.ece:.3f}"]
+        commonest = "–" if name in BY_F1 else f"{first.majority.value:.3f}"
+        return [
+            f"{report.mean.f1:.3f}" if others else str(own),
+            f"{report.mean.ece:.3f}",
+            commonest,
+        ]
 
     return cells
 
@@ -96,7 +101,7 @@ def main() -> None:
         with Engine.load(args.model, calibration="off", prepack=False) as engine:
             header, columns = ["Original"], [by_original(Original(Model.of(engine)))]
     else:
-        header = ["pcd (95% interval)", "ECE", "MiniLM"]
+        header = ["pcd (95% interval)", "ECE", "Commonest label", "MiniLM"]
         columns = [by_engine(Engine.load(args.model)), by_embedder(Embedder())]
     print("| Set | Rows |", " | ".join(header), "|")
     print("|---" * (len(header) + 2) + "|")

@@ -12,6 +12,9 @@ from benchmarks import results, table
 from benchmarks.recorder import Recorder
 from benchmarks.settings import Model, Settings
 from pcd import Engine
+from pcd.backends import choose
+from pcd.config import EngineConfig
+from pcd.models.defaults import FORMER_DEFAULTS
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _RESULTS = pytest.StashKey[Path]()
@@ -19,7 +22,7 @@ _RESULTS = pytest.StashKey[Path]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("pcd").addoption
-    add("--model", help="the model that rivals are compared on (default: pcd's own)")
+    add("--model", help="the model that rivals are compared on (default: see docs/speed.md)")
     add("--small-model", default=SMALL_MODEL, help="the model for growth, batches and the like")
     add("--backend", help="torch or mlx (default: pcd's own)")
     add("--dtype", help="the precision of every contender (default: pcd's own)")
@@ -39,7 +42,9 @@ def settings(pytestconfig: pytest.Config) -> Settings:
 @pytest.fixture(scope="session")
 def engine(pytestconfig: pytest.Config) -> Iterator[Engine]:
     option = pytestconfig.option
-    with Engine.load(option.model, option.backend, option.dtype) as loaded:
+    # The rivals run stock weights. On MLX this is the model of the published comparison.
+    usual = FORMER_DEFAULTS[choose(EngineConfig(backend=option.backend))[0]]
+    with Engine.load(option.model or usual, option.backend, option.dtype) as loaded:
         yield loaded
 
 

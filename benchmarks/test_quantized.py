@@ -15,7 +15,7 @@ def variant(
     request: pytest.FixtureRequest, engine: Engine, model: Model
 ) -> Iterator[tuple[str, Engine]]:
     if model.backend != "torch":
-        pytest.skip("the default model on MLX is quantized already")
+        pytest.skip("the model of the comparison on MLX is quantized already")
     if request.param == "default":
         yield request.param, engine
         return

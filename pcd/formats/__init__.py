@@ -6,7 +6,7 @@ from pcd.errors import PluginError, first_line, quote
 from pcd.formats.chat import ChatFormat
 from pcd.formats.worksheet import WorksheetFormat
 from pcd.plugins import find_plugin
-from pcd.proposers.asking import PromptFormat
+from pcd.proposers.asking import PromptFormat, Question
 
 WORKSHEET = "worksheet"
 """The format of every stored file that names none."""
@@ -21,10 +21,16 @@ def make_format(name: str) -> PromptFormat:
     except Exception as error:
         raise PluginError(f"cannot make a {found.__name__}: {first_line(error)}") from error
     if not isinstance(found, PromptFormat):
-        raise PluginError(
-            f"{quote(name)} is not a prompt format: it needs wording, frame, neutral, show and ask"
-        )
+        raise PluginError(f"{quote(name)} is not a prompt format: derive it from ChatFormat")
     return found
 
 
-__all__ = ["BUILT_IN", "WORKSHEET", "ChatFormat", "WorksheetFormat", "make_format"]
+__all__ = [
+    "BUILT_IN",
+    "WORKSHEET",
+    "ChatFormat",
+    "PromptFormat",
+    "Question",
+    "WorksheetFormat",
+    "make_format",
+]

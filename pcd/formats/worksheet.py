@@ -19,6 +19,9 @@ class WorksheetFormat:
     def show(self, context: Context) -> Context:
         return context
 
+    def yes_bias(self, context: Context) -> float:
+        return 0.0
+
     def ask(self, field: Field, proposal: Proposal) -> Sequence[Question]:
         lead, tail = proposal.lead, proposal.tail
         if lead is None and tail is None and proposal.is_yes_or_no:

@@ -13,7 +13,7 @@ FORMER_DEFAULTS = {
     "mlx": "mlx-community/Qwen2.5-1.5B-Instruct-4bit",
     "torch": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
-"""By backend. The batch journals of release 0.1 that name no model were begun with these."""
+"""By backend. Batch journals of release 0.1 were begun with these, unless they name another."""
 
 _DOWNLOAD_BYTES = 6.2e9
 _MEMORY_BYTES = 5e9

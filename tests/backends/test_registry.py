@@ -10,7 +10,7 @@ from pcd.config import EngineConfig
 from pcd.core.executor import Capabilities, Executor
 from pcd.core.runner import ModelInfo
 from pcd.core.tree import TreeOutput
-from pcd.decoding import autocalibrate
+from pcd.decoding import autocalibrate, probing
 from pcd.errors import ModelError, PluginError
 from pcd.models.files import locate
 from tests.engines import load
@@ -70,8 +70,8 @@ def test_what_an_executor_cannot_do_fails_only_the_request_that_needs_it(tiny_mo
 
 
 def test_calibrating_and_fitting_do_without_hidden_states(tiny_model, tmp_path, monkeypatch):
-    probes = autocalibrate.probes_for
-    monkeypatch.setattr(autocalibrate, "probes_for", lambda *asked: probes(*asked)[:3])
+    probes = probing.probes_for
+    monkeypatch.setattr(probing, "probes_for", lambda *asked: probes(*asked)[:3])
     monkeypatch.setattr(autocalibrate, "saved_folder", lambda: tmp_path / "saved")
     with load(tiny_model, PATH, calibration="auto", prompt={"examples": []}) as engine:
         assert engine.decide("It is late.", SCHEMA)["urgent"].calibration == "probes"
@@ -86,15 +86,12 @@ def test_a_backend_that_returns_no_executor_is_blamed():
 
 
 @pytest.mark.parametrize(
-    ("system", "machine", "backend", "model"),
-    [("darwin", "arm64", "mlx", "Qwen2.5-1.5B"), ("linux", "aarch64", "torch", "SmolLM2-1.7B")],
+    ("system", "machine", "backend"), [("darwin", "arm64", "mlx"), ("linux", "aarch64", "torch")]
 )
-def test_each_platform_has_its_default(monkeypatch, system, machine, backend, model):
+def test_each_platform_has_its_backend_and_the_same_model(monkeypatch, system, machine, backend):
     monkeypatch.setattr(sys, "platform", system)
     monkeypatch.setattr("platform.machine", lambda: machine)
-    kind, name = backends.choose(EngineConfig())
-    assert kind == backend
-    assert model in name
+    assert backends.choose(EngineConfig()) == (backend, "HuggingFaceTB/SmolLM3-3B")
 
 
 def test_a_backend_that_is_not_installed_names_its_extra(tiny_model, monkeypatch):

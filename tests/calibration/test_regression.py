@@ -4,7 +4,7 @@ import pytest
 from pcd import StructuredSchema
 from pcd.calibration.judge import Judge
 from pcd.calibration.record import Record, Subject
-from pcd.calibration.regression import Case, fit_judge, fit_weights
+from pcd.calibration.regression import Case, fit_for_unseen_tasks, fit_judge, fit_weights
 from pcd.calibration.scaling import Calibration
 from pcd.calibration.terms import FITTED, logits_of, terms_of
 from pcd.proposers import Candidate, Proposal
@@ -132,3 +132,20 @@ def test_a_proposals_weight_scales_the_model_alike_in_fitting_and_in_answering()
     )
     assert probs == pytest.approx(softmax(0.5 * np.log([0.2, 0.8, 0.5]) + [1, 0, 0]))
     assert probs == pytest.approx(softmax(logits_of(terms_of(proposal, said), weights)))
+
+
+def tasks_with(yes_rates):
+    """A model that knows nothing, on kinds of task with these shares of yes."""
+    terms = {"model": np.log([0.5, 0.5]), "yes": np.array([1.0, 0.0])}
+    return [
+        Case(terms, int(row >= 20 * rate), group=kind)
+        for kind, rate in enumerate(yes_rates)
+        for row in range(20)
+    ]
+
+
+def test_an_offset_is_kept_only_if_it_helps_on_kinds_of_task_that_it_did_not_see():
+    one_rare_kind, all_rare = tasks_with([0.5, 0.5, 0.5, 0.05]), tasks_with([0.1, 0.2, 0.1, 0.15])
+    assert fit_weights(["model", "yes"], one_rare_kind)["yes"] < -0.3
+    assert fit_for_unseen_tasks(["model", "yes"], one_rare_kind)["yes"] == 0
+    assert fit_for_unseen_tasks(["model", "yes"], all_rare)["yes"] < -1

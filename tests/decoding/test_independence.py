@@ -11,7 +11,7 @@ from tests.engines import load
 from tests.reference import assert_same, largest_difference, probs_of
 
 WORDS = ["card", "lost", "north", "east", "1", "10", "café", "退款", '"', "\\", "\n", "<|im_end|>"]
-ROOM = 400
+ROOM = 200
 
 
 def phrases(most):
@@ -34,23 +34,33 @@ fields = st.one_of(
 schemas = st.dictionaries(st.sampled_from("abcdef"), fields, min_size=1, max_size=4)
 
 
+@pytest.fixture(
+    scope="module",
+    params=[("torch", "worksheet"), ("mlx", "worksheet"), ("torch", "chat")],
+    ids="-".join,
+)
+def asker(request, tiny_model):
+    backend, name = request.param
+    return load(tiny_model, backend, prompt_format=name)
+
+
 @pytest.fixture(scope="module")
-def cramped(tiny_model, tiny_engine):
+def cramped(tiny_model, asker):
     """Its cache holds little more than the prefix, and most requests outgrow its passes."""
-    limit = ROOM * tiny_engine.model.slot_bytes
+    limit = (len(asker.runtime.prompt.instructions) + ROOM) * asker.model.slot_bytes
     options = {"token_budget": 160, "prefill_chunk": 64, "cache": {"max_bytes": limit}}
-    return load(tiny_model, tiny_engine.model.backend, **options)
+    return load(tiny_model, asker.model.backend, prompt_format=asker.runtime.format_name, **options)
 
 
 @given(texts, schemas)
-def test_a_field_is_answered_as_if_it_were_alone(tiny_engine, text, schema):
-    together = tiny_engine.decide(text, schema)
+def test_a_field_is_answered_as_if_it_were_alone(asker, text, schema):
+    together = asker.decide(text, schema)
     for name in schema:
-        assert_same(together, tiny_engine.decide(text, {name: schema[name]}))
+        assert_same(together, asker.decide(text, {name: schema[name]}))
 
 
 @given(texts, schemas, st.randoms())
-def test_the_order_of_fields_and_choices_changes_nothing(tiny_engine, text, schema, random):
+def test_the_order_of_fields_and_choices_changes_nothing(asker, text, schema, random):
     def shuffled(items):
         return random.sample(list(items), len(items))
 
@@ -60,14 +70,14 @@ def test_the_order_of_fields_and_choices_changes_nothing(tiny_engine, text, sche
         return field | {"choices": shuffled(listed)} if listed else field
 
     other = {name: reordered(field) for name, field in shuffled(schema.items())}
-    first, second = tiny_engine.decide(text, schema), tiny_engine.decide(text, other)
+    first, second = asker.decide(text, schema), asker.decide(text, other)
     assert_same(first, second)
     assert first.values == second.values
 
 
 @given(st.lists(st.tuples(texts, schemas), min_size=1, max_size=3), st.randoms())
-def test_neither_other_requests_nor_eviction_change_an_answer(tiny_engine, cramped, asked, random):
-    expected = [tiny_engine.decide(*request) for request in asked]
+def test_neither_other_requests_nor_eviction_change_an_answer(asker, cramped, asked, random):
+    expected = [asker.decide(*request) for request in asked]
     order = random.sample(list(range(len(asked))) * 2, 2 * len(asked))
     futures = [cramped.submit(*asked[index]) for index in order]
     for index, future in zip(order, futures, strict=True):
@@ -77,8 +87,8 @@ def test_neither_other_requests_nor_eviction_change_an_answer(tiny_engine, cramp
 
 
 @given(st.text(), schemas)
-def test_the_output_is_always_valid_for_the_schema(tiny_engine, text, schema):
-    decision = tiny_engine.decide(text, schema)
+def test_the_output_is_always_valid_for_the_schema(asker, text, schema):
+    decision = asker.decide(text, schema)
     assert json.loads(decision.to_json(OutputConfig("values"))) == decision.values
     assert list(decision.values) == list(schema)
     for name, field in schema.items():
@@ -90,14 +100,14 @@ def test_the_output_is_always_valid_for_the_schema(tiny_engine, text, schema):
         assert result.probs[result.value] == result.prob == max(result.probs.values())
 
 
-def test_the_context_moves_the_answers_by_far_more_than_these_tests_allow(tiny_engine):
+def test_the_context_moves_the_answers_by_far_more_than_these_tests_allow(asker):
     schema = {"a": {"type": "enum", "choices": WORDS[:6]}}
-    first, second = tiny_engine.decide_many(["card", "north east " * 10], schema)
+    first, second = asker.decide_many(["card", "north east " * 10], schema)
     assert largest_difference(probs_of(first), probs_of(second)) > 2e-3
 
 
-def test_a_tie_goes_the_same_way_in_any_order(tiny_engine):
+def test_a_tie_goes_the_same_way_in_any_order(asker):
     twins = [{"value": value, "label": "same"} for value in "ab"]
     for listed in (twins, twins[::-1]):
-        result = tiny_engine.decide("text", {"x": {"type": "enum", "choices": listed}})["x"]
+        result = asker.decide("text", {"x": {"type": "enum", "choices": listed}})["x"]
         assert (result.value, result.prob) == ("a", pytest.approx(0.5))

@@ -113,7 +113,7 @@ def test_codes_are_shown_and_said_as_their_descriptions(propose):
     proposal = propose(PIPES, trade({f"{i:04}": name for i, name in enumerate(TRADES)}))
     assert best(proposal) == "0018"
     assert "plumber" in option_list(proposal.options)
-    assert "0018" not in proposal.lead
+    assert "0018" not in option_list(proposal.options)
 
 
 def test_a_code_with_no_description_is_drafted_when_the_text_names_it(propose):

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from pcd import Engine
+from pcd import Config, Engine, PcdError
 from pcd.batch import label_file
+from pcd.batch.run import open_batch
 from pcd.models.embedder import Embedder
 from pcd.models.files import locate
-from tests.engines import SMALL
+from pcd.server import catalog
+from tests.engines import SMALL, load
 
 STORED = Path(__file__).parent / "v1"
 ANSWERS = json.loads((STORED / "answers.json").read_bytes())
@@ -63,3 +65,42 @@ def test_a_half_finished_batch_decides_only_what_remains(fitted_engine, tmp_path
     for row in rows[:3]:
         then = dict(ANSWERS["fitted"][row["text"]]["team"]["probs"])
         assert float(row["team_prob"]) == pytest.approx(then[row["team"]], abs=1e-4)
+
+
+@pytest.fixture
+def nameless(tmp_path):
+    """The stored config without its model, as if that had been the default of its day."""
+    config = (STORED / "pcd.toml").read_text().replace(f'model = "{SMALL}"\n', "")
+    (tmp_path / "pcd.toml").write_text(config)
+    return tmp_path / "pcd.toml"
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [({"fitted": "tickets.fit"}, "fitted"), ({"calibration": "calibration.json"}, "unfitted")],
+)
+def test_under_a_config_that_names_no_model_a_file_loads_its_own(nameless, stored, kind):
+    with Engine.from_config(nameless, **{k: STORED / name for k, name in stored.items()}) as engine:
+        assert_as_then(engine, kind)
+
+
+def test_a_server_takes_the_model_of_a_config_with_a_fitted_file(nameless):
+    fitted = catalog.Served.read(nameless, fitted=STORED / "tickets.fit")
+    settings = catalog.shared_config([catalog.Served.read(nameless), fitted]).engine
+    assert (settings.model, settings.prompt_format) == (SMALL, "worksheet")
+
+
+def test_on_another_model_or_format_the_error_gives_the_settings_to_use(tiny_model):
+    wanted = f'set model = "{SMALL}", quantize = "none", prompt_format = "worksheet" in'
+    for engine in (load(tiny_model), load(prompt_format="chat", prepack=False)):
+        with pytest.raises(PcdError, match=wanted):
+            engine.load_fitted(STORED / "tickets.fit")
+
+
+def test_a_run_that_began_under_the_former_default_goes_on_with_it(tmp_path):
+    config = Config.read(STORED / "default_model.toml")
+    shutil.copy(STORED / "default_model.sqlite", tmp_path / ".out.csv.pcd")
+    with open_batch(config, STORED / "messages.csv", tmp_path / "out.csv") as batch:
+        assert batch.journal.decided == 3
+        assert batch.config.engine.model == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+        assert batch.config.engine.prompt_format == "worksheet"
