@@ -85,12 +85,16 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     from rich.console import Console
 
     from pcd.backends import BUILT_IN, choose, fetch, import_runner
+    from pcd.config import EngineConfig
     from pcd.engine import Engine, check_plugins
 
     fields = config.fields.fields.values() if config.fields else ()
     check_plugins(config)
     if once and not any(field.is_open for field in fields):
         config = config.updated(prepack=False)
+    if once and config.engine.token_budget == EngineConfig().token_budget:
+        # No other request waits, so the instructions need no passes of their own.
+        config = config.updated(token_budget=2 * config.engine.token_budget)
     kind, name = choose(config.engine)
     if terminal and kind in BUILT_IN:
         # The hub and calibration draw bars of their own, which a spinner would garble.

@@ -247,9 +247,9 @@ def _find_layers(model: Any, count: int, name: str) -> Any:
 def _score_dtype(config: Any, dtype: torch.dtype) -> torch.dtype:
     """Biased keys, as in Qwen2, can add thousands to every score, and 16 bits then lose the rest.
 
-    So the faster type is only for the family on which its drift has been measured.
+    So the faster type is only for the families on which its drift has been measured.
     """
-    plain = config.model_type == "llama" and not config.attention_bias
+    plain = config.model_type in ("llama", "smollm3") and not config.attention_bias
     return dtype if plain and dtype == torch.bfloat16 else torch.float32
 
 
