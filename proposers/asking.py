@@ -53,8 +53,8 @@ class PromptFormat(Protocol):
     def show(self, context: Context) -> Context:
         """The context, with the `parts` that the model is to read."""
 
-    def yes_bias(self, context: Context) -> float:
-        """What is added to the model's log-odds of yes, for any boolean about this context."""
+    def bias(self, proposal: Proposal, context: Context) -> Sequence[float] | None:
+        """What is added to each candidate's score before calibration, if anything is."""
 
     def ask(self, field: Field, proposal: Proposal) -> Sequence[Question]:
         """At least one question, for a proposal of two candidates or more."""

@@ -79,12 +79,13 @@ class ChoiceSolver:
         ]
         results = yield from together(self._ask(group, inputs.tokens) for group in groups)
         by_field: dict[Field, Scored] = {}
-        bias = np.array([self._runtime.prompt_format.yes_bias(inputs.context), 0.0])
         for part in (part for result in results for part in result):
             if earlier := by_field.get(part.field):
                 part = attrs.evolve(earlier, scores=earlier.scores + part.scores)
-            elif bias[0] and part.proposal.layout == "boolean":
-                part = attrs.evolve(part, scores=part.scores + bias)
+            elif (
+                bias := self._runtime.prompt_format.bias(part.proposal, inputs.context)
+            ) is not None:
+                part = attrs.evolve(part, scores=part.scores + np.array(bias))
             by_field[part.field] = part
         return [*self._settled, *settled, *by_field.values()]
 

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import ascii_uppercase
 
+import attrs
+import numpy as np
+
 from pcd.formats.sections import as_sections
 from pcd.prompt.context import Context
 from pcd.prompt.wording import QUESTION_MARKS, Example, Wording, meanings, question, topic
@@ -14,9 +17,13 @@ from pcd.schema.field import Field
 
 _FRAME = ("<text>\n", "\n</text>\n\n")
 _NAME_ONE = "Answer with one option."
-# A longer list is shown once, where it can be cached.
+# A longer list, or longer descriptions, are shown once, where they can be cached.
 _MOST_LETTERS = 20
+_TWICE_READ_CHARACTERS = 400
+# A question about one message alone is mostly a flag, and a flag is seldom true.
 _FLAG_BIAS = -1.0
+# A model takes the ends of a scale more readily than people do.
+_END_BIAS = -1.0
 
 
 def _yes_or_no(asked: str) -> str:
@@ -49,7 +56,7 @@ def _read_wording() -> Wording:
 
 
 class ChatFormat:
-    """A list is read twice: lettered, and by name in reverse. Their biases largely cancel."""
+    """A short list is read twice: lettered, and by name in reverse. Their biases largely cancel."""
 
     wording = _read_wording()
     frame = _FRAME
@@ -58,32 +65,41 @@ class ChatFormat:
     def show(self, context: Context) -> Context:
         return as_sections(context)
 
-    def yes_bias(self, context: Context) -> float:
-        """A question about one message alone is mostly a flag, and a flag is seldom true."""
-        alone = context.kind != "data" and "\n" not in context.text.strip()
-        return _FLAG_BIAS if alone else 0.0
+    def bias(self, proposal: Proposal, context: Context) -> Sequence[float] | None:
+        if proposal.layout == "score":
+            return (_END_BIAS * np.linspace(-1, 1, len(proposal.candidates)) ** 2).tolist()
+        if proposal.layout == "boolean" and context.kind != "data":
+            return None if "\n" in context.text.strip() else (_FLAG_BIAS, 0.0)
+        return None
 
     def ask(self, field: Field, proposal: Proposal) -> Sequence[Question]:
-        names, asked = [candidate.texts for candidate in proposal.candidates], question(field)
-        options = [
-            f"{name}: {' '.join(about.split())}" if about else name
-            for name, about in proposal.options
-        ]
-        if proposal.lead is not None or proposal.tail is not None:
-            return [_in_own_words(proposal, asked, options)]
-        if proposal.is_yes_or_no:
-            turn = f"{meanings(field)}\n{_yes_or_no(_as_question(field))}".lstrip()
-            return [Question(names, turn=turn, contrast=proposal.contrast)]
-        if len(options) > _MOST_LETTERS:
-            return [
-                Question(names, _listed(asked, *options), _NAME_ONE, contrast=proposal.contrast)
-            ]
-        letters = [[letter] for letter in ascii_uppercase[: len(options)]]
-        contrast = proposal.contrast
+        # The built-in contrast of long lists gains nothing here.
+        contrast = 0.0 if proposal.layout == "long_enum" else proposal.contrast
+        questions = _questions(field, proposal)
+        return [attrs.evolve(q, weight=1 / len(questions), contrast=contrast) for q in questions]
+
+
+def _questions(field: Field, proposal: Proposal) -> list[Question]:
+    names, asked = [candidate.texts for candidate in proposal.candidates], question(field)
+    options = [
+        f"{name}: {' '.join(about.split())}" if about else name for name, about in proposal.options
+    ]
+    if proposal.lead is not None or proposal.tail is not None:
+        return [_in_own_words(proposal, asked, options)]
+    if proposal.is_yes_or_no:
         return [
-            Question(letters, turn=_lettered(asked, *options), weight=0.5, contrast=contrast),
-            Question(names, turn=_named(asked, *options[::-1]), weight=0.5, contrast=contrast),
+            Question(names, turn=f"{meanings(field)}\n{_yes_or_no(_as_question(field))}".lstrip())
         ]
+    if len(options) > _MOST_LETTERS:
+        return [Question(names, _listed("Options:", *options), f"{asked} {_NAME_ONE}")]
+    letters = [[letter] for letter in ascii_uppercase[: len(options)]]
+    lettered = Question(letters, turn=_lettered(asked, *options))
+    if proposal.layout == "shortlist":  # Beside the embedder's vote, a second reading adds nothing.
+        return [lettered]
+    if sum(len(about or "") for _, about in proposal.options) > _TWICE_READ_CHARACTERS:
+        bare = [texts[0] for texts in reversed(names)]
+        return [Question(names, _listed("Options:", *options), _named(asked, *bare))]
+    return [lettered, Question(names, turn=_named(asked, *reversed(options)))]
 
 
 def _as_question(field: Field) -> str:
@@ -101,7 +117,5 @@ def _in_own_words(proposal: Proposal, asked: str, options: Sequence[str]) -> Que
     lead = _listed(asked, *options) if proposal.lead is None else f"{proposal.lead}\n".lstrip()
     names = [candidate.texts for candidate in proposal.candidates]
     if proposal.tail is None:
-        return Question(names, lead, f"{asked} {_NAME_ONE}", contrast=proposal.contrast)
-    return Question(
-        names, lead, _NAME_ONE, proposal.tail, proposal.separator, contrast=proposal.contrast
-    )
+        return Question(names, lead, f"{asked} {_NAME_ONE}")
+    return Question(names, lead, _NAME_ONE, proposal.tail, proposal.separator)

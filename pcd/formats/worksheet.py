@@ -19,8 +19,8 @@ class WorksheetFormat:
     def show(self, context: Context) -> Context:
         return context
 
-    def yes_bias(self, context: Context) -> float:
-        return 0.0
+    def bias(self, proposal: Proposal, context: Context) -> Sequence[float] | None:
+        return None
 
     def ask(self, field: Field, proposal: Proposal) -> Sequence[Question]:
         lead, tail = proposal.lead, proposal.tail

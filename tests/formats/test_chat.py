@@ -102,5 +102,12 @@ def test_a_boolean_about_one_message_alone_leans_to_no(chat, monkeypatch, contex
         return np.log(probs[True] / probs[False])
 
     leaning = odds()
-    monkeypatch.setattr(chat.runtime.prompt_format, "yes_bias", lambda _: 0.0)
+    monkeypatch.setattr(chat.runtime.prompt_format, "bias", lambda *_: None)
     assert leaning - odds() == pytest.approx(bias, abs=1e-4)
+
+
+def test_long_descriptions_are_computed_once_for_all_texts(chat):
+    tools = {name: f"It does what a {name} does, and much else. " * 8 for name in ("saw", "drill")}
+    schema = {"tool": {"type": "enum", "choices": tools}}
+    first, second = (chat.decide(text, schema).stats for text in ("Cut it.", "Make a hole."))
+    assert second.tokens_computed < 50 < first.tokens_computed / 3
