@@ -24,6 +24,8 @@ _TWICE_READ_CHARACTERS = 400
 _FLAG_BIAS = -1.0
 # A model takes the ends of a scale more readily than people do.
 _END_BIAS = -1.0
+# Among a few near choices, it is slow to say that none fits.
+_OTHER_BIAS = 2.0
 
 
 def _yes_or_no(asked: str) -> str:
@@ -67,7 +69,9 @@ class ChatFormat:
 
     def bias(self, proposal: Proposal, context: Context) -> Sequence[float] | None:
         if proposal.layout == "score":
-            return (_END_BIAS * np.linspace(-1, 1, len(proposal.candidates)) ** 2).tolist()
+            return list(_END_BIAS * np.linspace(-1, 1, len(proposal.candidates)) ** 2)
+        if proposal.layout == "shortlist":
+            return [_OTHER_BIAS * (name == "other") for name, _ in proposal.options]
         if proposal.layout == "boolean" and context.kind != "data":
             return None if "\n" in context.text.strip() else (_FLAG_BIAS, 0.0)
         return None
