@@ -29,7 +29,7 @@ def print_left_out(cases: Mapping[Layout, list[Case]]) -> None:
     for layout, found in cases.items():
         for own, others in splits(found):
             # A layout with one kind of task has no other to be fitted on, and is not shown.
-            weights = fit_for_unseen_tasks(FITTED[layout], others) if others else {}
+            weights = fit_for_unseen_tasks(layout, others) if others else {}
             for case in own if others else ():
                 logits = logits_of(case.terms, weights)
                 prob = float(np.exp(logits.max() - np.logaddexp.reduce(logits)))
@@ -54,7 +54,7 @@ def main() -> None:
             record = complete(record, engine.runtime, engine.run_many)
         else:
             cases = {key: task_cases(key, True, engine.runtime, engine.run_many) for key in FITTED}
-            weights = {key: fit_for_unseen_tasks(FITTED[key], cases[key]) for key in FITTED}
+            weights = {key: fit_for_unseen_tasks(key, cases[key]) for key in FITTED}
             record = attrs.evolve(record, weights=weights)
             print_left_out(cases)
     record.save(SHIPPED / f"{Path(args.model).name}.json")

@@ -1,12 +1,13 @@
 """Finds the weights under which the probes' labels are most likely."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from pcd.calibration.judge import Judge, directions
-from pcd.calibration.terms import NEUTRAL, Terms, logits_of
+from pcd.calibration.terms import FITTED, NEUTRAL, Terms, logits_of
+from pcd.proposers.base import Layout
 from pcd.tokens import Floats, Mask
 
 # The probes are few, so weights are drawn gently to the neutral ones.
@@ -15,6 +16,10 @@ _RIDGE = 0.05
 _LEAST = {"model": 0.25, "prior": 0.0}
 
 _MOST = 2 / 3
+_LEAST_BLENDED_PRIOR = 0.5
+# Real lists have closer calls than the probes' do, and real scales far closer.
+_NOISE: Mapping[Layout, float] = {"enum": 0.05, "long_enum": 0.05, "blend": 0.05, "score": 0.15}
+
 _FOLDS = 5
 # Real texts are less tidy than probes, so a judge is held in more tightly than would suit those.
 _JUDGE_FREEDOM = 29.0
@@ -31,7 +36,10 @@ class Case:
     group: int | str = 0
 
 
-def fit_weights(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]:
+def fit_weights(
+    names: Sequence[str], cases: Sequence[Case], noise: float = 0.0
+) -> dict[str, float]:
+    """With the chance `noise`, the right value is taken to be any candidate that the model saw."""
     from scipy.optimize import minimize
 
     neutral = np.array([NEUTRAL[name] for name in names], float)
@@ -43,25 +51,35 @@ def fit_weights(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]
         for name in NEUTRAL
     }
 
+    shown = 1 - terms["left_out"]
+    targets = noise * shown / np.repeat(np.add.reduceat(shown, starts), sizes)
+    targets[labels] += 1 - noise
+
     def loss(vector: Floats) -> float:
         logits = logits_of(terms, dict(zip(names, vector, strict=True)))
-        surprise = (np.logaddexp.reduceat(logits, starts) - logits[labels]) @ counts
+        surprise = (
+            np.logaddexp.reduceat(logits, starts) - np.add.reduceat(targets * logits, starts)
+        ) @ counts
         return float(surprise + _RIDGE * np.sum((vector - neutral) ** 2))
 
     best = minimize(loss, neutral, bounds=[(_LEAST.get(name), None) for name in names])
     return dict(zip(names, best.x.round(3).tolist(), strict=True))
 
 
-def fit_for_unseen_tasks(names: Sequence[str], cases: Sequence[Case]) -> dict[str, float]:
+def fit_for_unseen_tasks(layout: Layout, cases: Sequence[Case]) -> dict[str, float]:
     """Keeps an offset only if it helps most of the groups when each is left out in turn.
 
     Otherwise it would carry the probes' base rates into tasks that have others.
     """
+    names, noise = FITTED[layout], _NOISE.get(layout, 0.0)
     plain = [name for name in names if NEUTRAL[name]]
     if len(plain) < len(names) and len({case.group for case in cases}) > 1:
         gains = held_out_losses(plain, cases) - held_out_losses(names, cases)
         plain = list(names) if gains.mean() > 0 and np.mean(gains > 0) > _MOST else plain
-    return dict.fromkeys(names, 0.0) | fit_weights(plain, cases)
+    weights = dict.fromkeys(names, 0.0) | fit_weights(plain, cases, noise)
+    if layout == "blend":  # Only the embedder reads a choice's example texts.
+        weights["prior"] = max(weights["prior"], _LEAST_BLENDED_PRIOR)
+    return weights
 
 
 def held_out_losses(names: Sequence[str], cases: Sequence[Case]) -> Floats:

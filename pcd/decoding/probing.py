@@ -44,7 +44,7 @@ def measure(record: Record, layout: Layout, runtime: Runtime, run_many: RunMany)
     """`record` with the calibration of one more layout."""
     if runtime.format_name != WORKSHEET:
         cases = task_cases(layout, record.subject.thorough, runtime, run_many)
-        weights = fit_for_unseen_tasks(FITTED[layout], cases)
+        weights = fit_for_unseen_tasks(layout, cases)
         return attrs.evolve(record, weights=record.weights | {layout: weights})
     judged = layout == "boolean" and runtime.capabilities.hidden_states
     layer = max(1, round(runtime.model.layers * _JUDGE_DEPTH))

@@ -147,5 +147,11 @@ def tasks_with(yes_rates):
 def test_an_offset_is_kept_only_if_it_helps_on_kinds_of_task_that_it_did_not_see():
     one_rare_kind, all_rare = tasks_with([0.5, 0.5, 0.5, 0.05]), tasks_with([0.1, 0.2, 0.1, 0.15])
     assert fit_weights(["model", "yes"], one_rare_kind)["yes"] < -0.3
-    assert fit_for_unseen_tasks(["model", "yes"], one_rare_kind)["yes"] == 0
-    assert fit_for_unseen_tasks(["model", "yes"], all_rare)["yes"] < -1
+    assert fit_for_unseen_tasks("boolean", one_rare_kind)["yes"] == 0
+    assert fit_for_unseen_tasks("boolean", all_rare)["yes"] < -1
+
+
+def test_probes_of_lists_that_are_all_answered_rightly_do_not_lead_to_certainty():
+    easy = [Case({"model": np.array([0.0, -6.0, -6.0])}, 0)] * 100
+    slope = fit_for_unseen_tasks("enum", easy)["model"]
+    assert 1 / (1 + 2 * np.exp(-6 * slope)) == pytest.approx(0.95 + 0.05 / 3, abs=0.005)
