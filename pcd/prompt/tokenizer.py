@@ -52,14 +52,20 @@ class ChatTokenizer:
         return tuple(part for token in tokens for part in self._defuse(token))
 
     def extend(self, tokens: Tokens, text: str) -> Tokens:
-        """Appends `text` as the model is used to seeing it, which may merge with the last token.
+        """Appends `text` in the tokens that it would have if all were encoded as one.
 
         A line break that ends the one and starts the other is written once.
         """
-        if text and self.encode(last := self.decode(tokens[-1:])) == tokens[-1:]:
-            rest = text.removeprefix("\n") if last.endswith("\n") else text
-            return tokens[:-1] + self.encode(last + rest)
-        return tokens + self.encode(text) if text else tokens
+        if not text:
+            return tokens
+        if self.encode(last := self.decode(tokens[-1:])) == tokens[-1:]:
+            tokens, text = (
+                tokens[:-1],
+                last + (text.removeprefix("\n") if last[-1:] == "\n" else text),
+            )
+        # Some tokenizers split line breaks in another way at the very end of a text.
+        *before_a_word, word = self.encode(f"{text}A")
+        return tokens + (tuple(before_a_word) if (word,) == self.encode("A") else self.encode(text))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.stock.backend_tokenizer.decode(list(tokens), skip_special_tokens=False))

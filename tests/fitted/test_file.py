@@ -46,7 +46,7 @@ def test_a_model_is_known_by_its_content_on_any_backend(tiny_engine, tiny_model,
         lambda: engine.load_fitted(tmp_path / "a.fit"),
         lambda: engine.decide(TEXT, fitted),
     ):
-        with pytest.raises(PcdError, match=r"has other weights.*refit"):
+        with pytest.raises(PcdError, match=r"another model.*; set model = .*refit"):
             use()
 
 
