@@ -70,7 +70,7 @@ def _copy_models(engine: Engine, folder: Path, table: Table) -> None:
         "revision": None,
         "backend": engine.config.engine.backend or model.backend,  # The weights may suit no other.
         # Fitted and calibration files are for these, whatever a later default may be.
-        "quantize": model.quantize,
+        "quantize": model.quantize or "none",
         "prompt_format": runtime.format_name,
         "embedder": "./embedder" if runtime.embedder else "off",
         "calibration": "./calibration.json" if runtime.calibration.record else "off",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 import attrs
+import numpy as np
 
 from pcd.errors import PluginError
 from pcd.plugins import blaming
@@ -12,6 +13,7 @@ from pcd.prompt.context import Context
 from pcd.prompt.wording import Wording
 from pcd.proposers.base import Proposal
 from pcd.schema.field import Field
+from pcd.tokens import Floats
 
 
 @attrs.frozen
@@ -75,6 +77,15 @@ def checked_questions(asker: PromptFormat, field: Field, proposal: Proposal) -> 
             if not math.isfinite(q.weight + q.contrast):
                 raise PluginError(f"{who} gave a weight or a contrast that is not finite")
     return questions
+
+
+def checked_bias(asker: PromptFormat, field: Field, proposal: Proposal, context: Context) -> Floats:
+    with blaming(who := f"fields.{field.name}: {type(asker).__name__}"):
+        if (given := asker.bias(proposal, context)) is None:
+            return np.zeros(len(proposal.candidates))
+        if len(given) != len(proposal.candidates) or not all(map(math.isfinite, given)):
+            raise PluginError(f"{who} must give each candidate a finite bias")
+        return np.array(given, float)
 
 
 def _are_texts(texts: Sequence[object]) -> bool:

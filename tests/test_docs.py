@@ -75,6 +75,7 @@ def test_every_example_runs(page, servers, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(defaults, "DEFAULT_MODEL", SMALL)
+    monkeypatch.setattr(defaults, "check_room", lambda *_: None)
     monkeypatch.setattr("pcd.backends.prefers_int8", lambda _: False)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)

@@ -36,9 +36,19 @@ def prefers_int8(settings: EngineConfig) -> bool:
 
 def fetch(settings: EngineConfig) -> Path:
     """The model's folder, for a built-in backend."""
-    if (name := choose(settings)[1]) == defaults.DEFAULT_MODEL:
-        defaults.check_room(settings.revision)
+    kind, name = choose(settings)
+    if name == defaults.DEFAULT_MODEL:
+        defaults.check_room(
+            settings.revision, import_runner(kind).bytes_a_weight(_quantized(settings))
+        )
     return locate(name, settings.revision)
+
+
+def _quantized(settings: EngineConfig) -> EngineConfig:
+    """With the quantization that a runner is to apply, or None."""
+    if prefers_int8(settings) and import_runner(choose(settings)[0]).gains_from_int8(settings):
+        return attrs.evolve(settings, quantize="int8")
+    return attrs.evolve(settings, quantize=None) if settings.quantize == "none" else settings
 
 
 def load_executor(settings: EngineConfig, cache: CacheConfig) -> Executor:
@@ -66,12 +76,8 @@ def import_runner(kind: str) -> ModuleType:
 
 def _in_process(settings: EngineConfig, cache: CacheConfig) -> Executor:
     kind, name = choose(settings)
-    folder, module = fetch(settings), import_runner(kind)
-    if prefers_int8(settings) and module.gains_from_int8(settings):
-        settings = attrs.evolve(settings, quantize="int8")
-    elif settings.quantize == "none":
-        settings = attrs.evolve(settings, quantize=None)
-    return Scheduler(module.load(name, folder, settings), settings, cache)
+    folder = fetch(settings)
+    return Scheduler(import_runner(kind).load(name, folder, _quantized(settings)), settings, cache)
 
 
 BUILT_IN: dict[str, Backend] = {"mlx": _in_process, "torch": _in_process}

@@ -12,7 +12,7 @@ from pcd.calibration import corpus
 from pcd.calibration.corpus import LAYOUTS_VERSION
 from pcd.config import Config
 from pcd.fitted.schema import Fitted
-from pcd.formats import WORKSHEET
+from pcd.formats import WORKSHEET, ChatFormat
 from pcd.models.defaults import FORMER_DEFAULTS
 from pcd.models.embedder import Embedder
 from pcd.models.files import fingerprint
@@ -69,6 +69,8 @@ def _meaning(config: Config) -> object:
     )
     if engine["prompt_format"] == WORKSHEET:
         del engine["prompt_format"]
+    else:
+        settings["chat"] = attrs.asdict(ChatFormat.wording)
     if (model := Path(engine["model"]).expanduser()).is_dir():
         engine["model"] = fingerprint(model)
     if Path(engine["embedder"]).expanduser().is_dir():

@@ -61,16 +61,21 @@ class Record:
             raise ModelError(f"cannot read the calibration {path}: {first_line(error)}") from None
         return record
 
-    def differences(self, wanted: Subject) -> list[str]:
-        """Why it cannot stand in for `wanted`. Between float types the weights hardly move.
+    def serves_quantization(self, quantize: str | None) -> bool:
+        """A few slopes serve in 8 bits and in more, but a judge reads the hidden states."""
+        both = {self.subject.quantize, quantize}
+        return len(both) == 1 or (not self.judge and both == {None, "int8"})
 
-        Nor do a few slopes in 8 bits, but a judge reads the hidden states themselves.
-        """
-        alike = not self.judge and {self.subject.quantize, wanted.quantize} == {None, "int8"}
-        parts = ["model", *([] if alike else ["quantize"]), "prompt"]
+    def differences(self, wanted: Subject) -> list[str]:
+        """Why it cannot stand in for `wanted`. Between float types the weights hardly move."""
+        parts = ["model", *["quantize"] * (not self.serves_quantization(wanted.quantize)), "prompt"]
         parts += ["embedder"] if wanted.embedder else []
         return [part for part in parts if getattr(self.subject, part) != getattr(wanted, part)]
 
     def save(self, path: str | PathLike[str]) -> None:
         with draft_of(path) as draft:
             draft.write_text(json.dumps(attrs.asdict(self), indent=2) + "\n", encoding="utf-8")
+
+
+def shipped() -> list[Record]:
+    return [Record.read(file) for file in sorted(SHIPPED.glob("*.json"))]

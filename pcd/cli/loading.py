@@ -99,9 +99,9 @@ def load_engine(config: "Config", once: bool = False) -> "Engine":
     if terminal and kind in BUILT_IN:
         # The hub and calibration draw bars of their own, which a spinner would garble.
         print(f"Loading {name}", file=sys.stderr)
-        fetch(config.engine)
         with Console(stderr=True).status(f"Starting {kind}"):
             import_runner(kind)
+        fetch(config.engine)
 
     from transformers.utils.logging import disable_progress_bar
 

@@ -13,7 +13,7 @@ import attrs
 from pcd import formats
 from pcd.calibration import corpus
 from pcd.calibration.corpus import LAYOUTS_VERSION
-from pcd.calibration.record import SHIPPED, Record, Subject
+from pcd.calibration.record import Record, Subject, shipped
 from pcd.calibration.scaling import Calibration, Source
 from pcd.calibration.terms import FITTED
 from pcd.config import Config
@@ -26,16 +26,20 @@ from pcd.models.embedder import DEFAULT_EMBEDDER, DEFAULT_FINGERPRINT
 from pcd.models.files import fingerprint
 from pcd.prompt.context import as_context
 from pcd.prompt.tokenizer import ChatTokenizer
-from pcd.proposers.asking import checked_questions
+from pcd.proposers.asking import checked_bias, checked_questions
 from pcd.proposers.base import Layout
 from pcd.proposers.registry import make_proposer
 from pcd.schema import StructuredSchema
 
 _SAMPLE = {
     "flag": {"type": "boolean"},
-    "pick": {"type": "enum", "choices": ["one", "two"]},
-    "level": {"type": "score", "levels": ["low", "high"]},
+    "pick": {"type": "enum", "choices": ["one", "other"]},
+    "level": {"type": "score", "levels": ["low", "medium", "high"]},
+    "tool": {"type": "enum", "choices": dict.fromkeys(["this", "that"], "long " * 200)},
 }
+
+# In less, the chat format's examples would leave too little room for a context.
+_LEAST_CHAT_WINDOW = 4096
 
 _log = logging.getLogger("pcd")
 
@@ -65,15 +69,14 @@ def subject_of(runtime: Runtime) -> Subject:
 
 def _sample_questions(runtime: Runtime) -> object:
     """Shows a change in how a format asks, which no version number would for a user's own."""
-    asker, context = runtime.prompt_format, as_context({"key": "value"})
-    questions = [
-        attrs.astuple(question)
-        for field in StructuredSchema(_SAMPLE).fields.values()
-        for question in checked_questions(
-            asker, field, make_proposer(field, {}).propose(field, context)
-        )
-    ]
-    return json.dumps([asker.frame, asker.neutral, asker.show(context).parts, questions])
+    asker, text = runtime.prompt_format, as_context("text")
+    found: list[object] = [asker.frame, asker.neutral, asker.show(as_context({"key": [1]})).parts]
+    for field in StructuredSchema(_SAMPLE).fields.values():
+        usual = make_proposer(field, {}).propose(field, text)
+        for proposal in (usual, attrs.evolve(usual, layout="shortlist")):
+            found += map(attrs.astuple, checked_questions(asker, field, proposal))
+            found.append(checked_bias(asker, field, proposal, text).round(6).tolist())
+    return json.dumps(found)
 
 
 def _digest(data: object) -> str:
@@ -85,8 +88,10 @@ def _best_format(in_format: Callable[[str], Runtime], run_many: RunMany) -> str:
     usual = in_format(WORKSHEET)
     if usual.config.prompt.examples != usual.prompt_format.wording.examples:
         return WORKSHEET  # A user's own examples are written in it.
+    if usual.model.window < _LEAST_CHAT_WINDOW:
+        return WORKSHEET
     subject = subject_of(usual)
-    for record in _shipped():
+    for record in shipped():
         if record.subject.model == subject.model:
             return record.prompt_format
     if usual.config.engine.calibration == "off":
@@ -107,10 +112,6 @@ def _best_format(in_format: Callable[[str], Runtime], run_many: RunMany) -> str:
     return best
 
 
-def _shipped() -> list[Record]:
-    return [Record.read(file) for file in sorted(SHIPPED.glob("*.json"))]
-
-
 def saved_folder() -> Path:
     """Beside the downloaded models, so that `HF_HOME` moves both."""
     from huggingface_hub import constants
@@ -129,7 +130,7 @@ def _find(runtime: Runtime, run_many: RunMany) -> tuple[Record, Source]:
             )
         return _within_depth(record, setting, runtime), "file"
     judged = runtime.capabilities.hidden_states
-    for record in _shipped():
+    for record in shipped():
         if not record.differences(subject) and (judged or not record.judge):
             return record, "shipped"
     path = saved_folder() / f"{subject.key}{'' if judged else '-unjudged'}.json"

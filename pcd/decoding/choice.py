@@ -13,6 +13,7 @@ from pcd.decoding.runtime import RequestInputs, Runtime
 from pcd.output.result import Answer
 from pcd.prompt.context import as_context
 from pcd.proposers import Proposal, TrieProposer
+from pcd.proposers.asking import checked_bias
 from pcd.proposers.registry import make_proposer
 from pcd.proposers.trie import TokenizedProposal
 from pcd.schema.field import Field
@@ -45,6 +46,7 @@ class ChoiceSolver:
             f: TrieProposer(tokenizer, make_proposer(f, runtime.resources), runtime.prompt_format)
             for f in fields
         }
+        self._format = runtime.prompt_format
         self._neutral = tokenizer.encode(runtime.prompt_format.neutral)
         self._dynamic = {f: p for f, p in proposers.items() if not p.static}
         static = {f: p.propose(f, as_context("")) for f, p in proposers.items() if p.static}
@@ -77,16 +79,15 @@ class ChoiceSolver:
             *self._lay_out(leading, lead_first=True),
             *self._lay_out([q for q in dynamic if q not in leading], lead_first=False),
         ]
-        results = yield from together(self._ask(group, inputs.tokens) for group in groups)
+        tokens = self._prompt.within_frame(inputs.tokens, inputs.context)
+        results = yield from together(self._ask(group, tokens) for group in groups)
         by_field: dict[Field, Scored] = {}
         for part in (part for result in results for part in result):
             if earlier := by_field.get(part.field):
-                part = attrs.evolve(earlier, scores=earlier.scores + part.scores)
-            elif (
-                bias := self._runtime.prompt_format.bias(part.proposal, inputs.context)
-            ) is not None:
-                part = attrs.evolve(part, scores=part.scores + np.array(bias))
-            by_field[part.field] = part
+                part, more = earlier, part.scores
+            else:
+                more = checked_bias(self._format, part.field, part.proposal, inputs.context)
+            by_field[part.field] = Scored(part.field, part.proposal, part.scores + more, part.state)
         return [*self._settled, *settled, *by_field.values()]
 
     def _judged(self, scored: Sequence[Scored]) -> dict[Scored, Floats]:

@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
-from pcd.calibration.record import Record
+from pcd.calibration.record import Record, shipped
 from pcd.config import Config
 from pcd.decoding.autocalibrate import subject_of
 from pcd.decoding.runtime import Runtime
@@ -22,17 +23,19 @@ def as_stored(config: Config, fields: StructuredSchema | None = None) -> Config:
 
     So a file gives the same answers when a default changes. `fields` stand in for the config's.
     """
-    stored: Mapping[str, str] = {}
     if isinstance(model := getattr(fields or config.fields, "model", None), FittedModel):
-        stored = _settings(model.origin)
+        stored, weights = _settings(model.origin), model.origin.model[:_FINGERPRINT_CHARACTERS]
     elif config.engine.calibration not in ("auto", "thorough", "off"):
         record = Record.read(config.engine.calibration)
-        stored = {
-            "model": record.name,
-            "quantize": record.subject.quantize or "none",
-            "prompt_format": record.prompt_format,
-        }
+        stored = {"model": record.name, "prompt_format": record.prompt_format}
+        if not record.serves_quantization(None) or not record.serves_quantization("int8"):
+            stored["quantize"] = record.subject.quantize or "none"
+        weights = record.subject.model
+    else:
+        return config
     unset = {key: value for key, value in stored.items() if getattr(config.engine, key) is None}
+    if "model" in unset:
+        unset["model"] = _still_there(unset["model"], weights)
     if unset.get("prompt_format") not in BUILT_IN:  # A file must not name code.
         unset.pop("prompt_format", None)
     return config.updated(**unset)
@@ -77,6 +80,21 @@ def check_origin(model: FittedModel, runtime: Runtime) -> None:
             "the fields were fitted with another prompt, temperature or calibration; "
             f"restore those, or {REFIT}"
         )
+
+
+def _still_there(name: str, weights: str) -> str:
+    """A model's folder may have gone with the machine or the bundle that the file was made on."""
+    if Path(name).expanduser().is_dir():
+        return name
+    for record in shipped():
+        if record.subject.model == weights:
+            return record.name
+    if Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1:
+        raise FittedError(
+            f"the fitted or calibration file was made with the model in {name}, which is not "
+            "there; set model in [engine] to where those weights are"
+        )
+    return name
 
 
 def _settings(origin: Origin) -> dict[str, str]:

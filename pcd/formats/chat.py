@@ -96,6 +96,9 @@ def _questions(field: Field, proposal: Proposal) -> list[Question]:
         ]
     if len(options) > _MOST_LETTERS:
         return [Question(names, _listed("Options:", *options), f"{asked} {_NAME_ONE}")]
+    backwards = Question(names, turn=_named(asked, *reversed(options)))
+    if any(len(name) == 1 and name.isalpha() for name, _ in proposal.options):
+        return [backwards]  # A letter could stand for two choices.
     letters = [[letter] for letter in ascii_uppercase[: len(options)]]
     lettered = Question(letters, turn=_lettered(asked, *options))
     if proposal.layout == "shortlist":  # Beside the embedder's vote, a second reading adds nothing.
@@ -103,7 +106,7 @@ def _questions(field: Field, proposal: Proposal) -> list[Question]:
     if sum(len(about or "") for _, about in proposal.options) > _TWICE_READ_CHARACTERS:
         bare = [texts[0] for texts in reversed(names)]
         return [Question(names, _listed("Options:", *options), _named(asked, *bare))]
-    return [lettered, Question(names, turn=_named(asked, *reversed(options)))]
+    return [lettered, backwards]
 
 
 def _as_question(field: Field) -> str:

@@ -1,12 +1,10 @@
 """Shows an object as labelled sections, so that a question can speak of "the passage"."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 import attrs
 
-from pcd.errors import ContextError
 from pcd.prompt.context import Context, as_context
 from pcd.prompt.wording import one_line, words
 from pcd.schema.field import as_key
@@ -29,10 +27,15 @@ def as_sections(context: Context) -> Context:
 def _body(value: Any) -> str:
     if not (value and isinstance(value, list)):
         return f" {_indented(as_key(value))}"
-    with suppress(ContextError):
-        if (inner := as_context(value)).kind == "messages":
-            return f"\n{inner.text.rstrip()}"
+    if all(map(_is_plain_message, value)) and (inner := as_context(value)).kind == "messages":
+        return f"\n{inner.text.rstrip()}"
     return "".join(f"\n- {_indented(as_key(item))}" for item in value)
+
+
+def _is_plain_message(item: Any) -> bool:
+    """A transcript leaves out keys such as `status`, which a question may be about."""
+    keys = item.keys() if isinstance(item, dict) else ()
+    return keys == {"role", "content"} and all(isinstance(text, str) for text in item.values())
 
 
 def _indented(text: str) -> str:

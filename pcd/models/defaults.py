@@ -16,7 +16,7 @@ FORMER_DEFAULTS = {
 """By backend. Batch journals of release 0.1 were begun with these, unless they name another."""
 
 _DOWNLOAD_BYTES = 6.2e9
-_MEMORY_BYTES = 5e9
+_WEIGHTS, _OTHER_BYTES = 3.1e9, 1.9e9
 _SMALLER = (
     'for a smaller and less accurate model, set model = "HuggingFaceTB/SmolLM2-360M-Instruct" in '
     "[engine], which takes 0.7 GB of disk and 2 GB of memory"
@@ -25,10 +25,10 @@ _SMALLER = (
 _LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
-def check_room(revision: str | None) -> None:
+def check_room(revision: str | None, bytes_a_weight: float) -> None:
     """Refuses the default model before a long download, or the system's killer, would end it."""
-    if (memory := usable_memory()) < _MEMORY_BYTES:
-        raise _too_little("memory", _MEMORY_BYTES, memory)
+    if (memory := usable_memory()) < (needed := _WEIGHTS * bytes_a_weight + _OTHER_BYTES):
+        raise _too_little("memory", needed, memory)
     if not is_downloaded(DEFAULT_MODEL, revision) and (disk := usable_disk()) < _DOWNLOAD_BYTES:
         raise _too_little("disk", _DOWNLOAD_BYTES, disk)
 
@@ -59,6 +59,6 @@ def usable_disk() -> int:
 
 def _too_little(what: str, needed: float, usable: int) -> ModelError:
     return ModelError(
-        f"{DEFAULT_MODEL} needs {needed / 1e9:g} GB of {what}, and this machine has "
+        f"{DEFAULT_MODEL} needs {needed / 1e9:.1f} GB of {what}, and this machine has "
         f"{usable / 1e9:.1f} GB for it; {_SMALLER}"
     )

@@ -37,6 +37,13 @@ class Prompt:
         framed = self.tokenizer.extend(context, self._after)
         return self.instructions + lead + self._before + framed
 
+    def within_frame(self, tokens: Tokens, context: Context) -> Tokens:
+        """Breaks up the frame's end wherever the context spells it, to pose as what follows."""
+        if len(end := self._after.strip()) < 2 or end not in context.text:
+            return tokens
+        text = self.tokenizer.decode(tokens)
+        return self.tokenizer.encode(text.replace(end, f"{end[0]}\\{end[1:]}"))
+
     def read(self, context: Context) -> tuple[Tokens, int]:
         """The context's tokens, and how many messages were dropped to make them fit."""
         if self._overflow == "drop_oldest" and context.kind == "messages":

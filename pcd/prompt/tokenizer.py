@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,13 @@ class ChatTokenizer:
             if about.special or re.fullmatch(r"<.+>|\[.+\]", about.content)
         ) - {stock.unk_token_id}
         """The tokens that no text may become."""
-        self.end: int = stock.eos_token_id
+
+    @cached_property
+    def end(self) -> int:
+        """The token that ends a turn, which in some models is not the one that ends a text."""
+        closing = self.chat("", ())[1]
+        ends = (token for token in closing[:1] if token in self.control)
+        return int(next(ends, self.stock.eos_token_id))
 
     @classmethod
     def load(cls, folder: Path) -> "ChatTokenizer":

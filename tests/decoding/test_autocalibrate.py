@@ -91,6 +91,14 @@ def test_an_unknown_model_gets_the_format_that_does_best_and_keeps_it(
         monkeypatch.setattr(autocalibrate, "format_loss", None)
 
 
+def test_a_small_window_gets_the_format_that_leaves_room(tiny_model, saved, measured, monkeypatch):
+    monkeypatch.setattr(
+        autocalibrate, "format_loss", lambda runtime, _: runtime.format_name != "chat"
+    )
+    with load(tiny_model, calibration="auto", window=2048) as engine:
+        assert engine.runtime.format_name == "worksheet"
+
+
 def test_a_users_own_examples_keep_the_format_that_they_are_written_in(tiny_model, saved, measured):
     prompt = {"examples": [{"text": "It is late.", "reply": "Late? Yes\n"}]}
     with load(tiny_model, calibration="auto", prompt=prompt) as engine:

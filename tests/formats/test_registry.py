@@ -61,3 +61,9 @@ def test_a_broken_format_is_named_with_the_field(tiny_model, monkeypatch, change
     monkeypatch.setattr(Numbered, "ask", lambda *args: change(*ask(*args)))
     with pytest.raises(PluginError, match=rf"fields\.team: Numbered .*{message}"):
         load(tiny_model, prompt_format="numbered").decide("text", SCHEMA)
+
+
+def test_a_bias_that_is_no_number_is_blamed(tiny_model, monkeypatch):
+    monkeypatch.setattr(Numbered, "bias", lambda *_: [float("nan"), 0.0])
+    with pytest.raises(PluginError, match=r"fields\.team: Numbered .* finite bias"):
+        load(tiny_model, prompt_format="numbered").decide("text", SCHEMA)

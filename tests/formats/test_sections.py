@@ -29,3 +29,7 @@ def test_keys_that_would_read_alike_stay_apart():
 @pytest.mark.parametrize("source", ["text", [1, 2], {}, 3, [{"role": "user", "content": "Hi"}]])
 def test_anything_else_is_shown_as_it_was(source):
     assert shown(source) == as_context(source).text
+
+
+def test_records_that_only_look_like_messages_lose_no_key():
+    assert "failed" in shown({"steps": [{"role": "tool", "content": "run", "status": "failed"}]})

@@ -13,7 +13,7 @@ from tests.engines import load
 @pytest.fixture
 def tiny_default(tiny_model, monkeypatch):
     monkeypatch.setattr(defaults, "DEFAULT_MODEL", str(tiny_model))
-    monkeypatch.setattr(defaults, "check_room", lambda _: None)
+    monkeypatch.setattr(defaults, "check_room", lambda *_: None)
 
 
 def test_it_runs_in_8_bits_unless_a_precision_is_asked_for(tiny_default, backend):
@@ -35,6 +35,12 @@ def test_a_small_machine_is_told_of_a_smaller_model_before_any_download(monkeypa
         )
     with pytest.raises(ModelError, match=rf"GB of {short_of}, .* has 3\.0 GB .*SmolLM2-360M"):
         Engine.load()
+
+
+def test_the_memory_that_is_asked_for_follows_the_precision(monkeypatch):
+    monkeypatch.setattr(defaults, "usable_memory", lambda: 8e9)
+    with pytest.raises(ModelError, match=r"needs 14\.3 GB of memory"):
+        Engine.load(backend="torch", dtype="float32", device="cpu")
 
 
 def test_a_containers_limit_counts_and_no_limit_does_not(tmp_path, monkeypatch):

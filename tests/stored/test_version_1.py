@@ -5,11 +5,14 @@ import json
 import shutil
 from pathlib import Path
 
+import attrs
 import pytest
 
 from pcd import Config, Engine, PcdError
 from pcd.batch import label_file
 from pcd.batch.run import open_batch
+from pcd.calibration.record import SHIPPED, Record
+from pcd.fitted.origin import as_stored
 from pcd.models.embedder import Embedder
 from pcd.models.files import locate
 from pcd.server import catalog
@@ -104,3 +107,20 @@ def test_a_run_that_began_under_the_former_default_goes_on_with_it(tmp_path):
         assert batch.journal.decided == 3
         assert batch.config.engine.model == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
         assert batch.config.engine.prompt_format == "worksheet"
+
+
+def test_a_file_whose_models_folder_is_gone_finds_the_same_weights_or_says_so(tmp_path):
+    record = attrs.evolve(Record.read(STORED / "calibration.json"), name="/gone/bundle/model")
+    config = Config().updated(calibration=tmp_path / "moved.json")
+    record.save(tmp_path / "moved.json")
+    assert as_stored(config).engine.model == SMALL
+    attrs.evolve(record, subject=attrs.evolve(record.subject, model="0")).save(
+        tmp_path / "moved.json"
+    )
+    with pytest.raises(PcdError, match="made with the model in /gone/bundle/model"):
+        as_stored(config)
+
+
+def test_a_calibration_with_no_judge_leaves_the_quantization_to_the_machine():
+    settings = as_stored(Config().updated(calibration=SHIPPED / "SmolLM3-3B.json")).engine
+    assert (settings.prompt_format, settings.quantize) == ("chat", None)

@@ -32,8 +32,7 @@ def load(name: str, folder: Path, settings: EngineConfig) -> "MlxRunner":
     config = json.loads((folder / "config.json").read_bytes())
     window = support.window_of(name, config, settings.window)
     model, _ = load_model(folder, lazy=True, model_config=_rope_settings(config))
-    # Without a GPU, MLX has a tuned matrix multiply for float32 only.
-    if dtype := settings.dtype or (None if mx.default_device() == mx.gpu else "float32"):
+    if dtype := settings.dtype or _usual_dtype():
         model.set_dtype(getattr(mx, dtype))
     if settings.quantize:
         if "quantization" in config:
@@ -48,6 +47,17 @@ def load(name: str, folder: Path, settings: EngineConfig) -> "MlxRunner":
 
 def gains_from_int8(settings: EngineConfig) -> bool:
     return True
+
+
+def bytes_a_weight(settings: EngineConfig) -> float:
+    if settings.quantize:
+        return int(settings.quantize.removeprefix("int")) / 8
+    return 4 if (settings.dtype or _usual_dtype()) == "float32" else 2
+
+
+def _usual_dtype() -> str | None:
+    """Without a GPU, MLX has a tuned matrix multiply for float32 only."""
+    return None if mx.default_device() == mx.gpu else "float32"
 
 
 def _rope_settings(config: dict[str, Any]) -> dict[str, Any]:

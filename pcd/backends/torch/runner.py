@@ -47,7 +47,7 @@ def load(name: str, folder: Path, settings: EngineConfig) -> "TorchRunner":
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     window = support.window_of(name, config.to_dict(), settings.window)
     device = _device(settings)
-    dtype = getattr(torch, settings.dtype) if settings.dtype else _fastest_dtype(device)
+    dtype = _dtype(settings)
     linear = _linear_class(settings, device, dtype)
     checkpoint = Checkpoint(name, folder, config, dtype, swapping=bool(linear))
     model = checkpoint.model().to(device)
@@ -60,6 +60,17 @@ def load(name: str, folder: Path, settings: EngineConfig) -> "TorchRunner":
 
 def gains_from_int8(settings: EngineConfig) -> bool:
     return _device(settings).type == "cpu" and torch.backends.mkldnn.is_available() and _is_x86()
+
+
+def bytes_a_weight(settings: EngineConfig) -> float:
+    """In the machine's own memory."""
+    if _device(settings).type != "cpu":
+        return 0
+    return 1 if settings.quantize else int(_dtype(settings).itemsize)
+
+
+def _dtype(settings: EngineConfig) -> torch.dtype:
+    return getattr(torch, settings.dtype) if settings.dtype else _fastest_dtype(_device(settings))
 
 
 def _device(settings: EngineConfig) -> torch.device:
