@@ -97,8 +97,10 @@ def _questions(field: Field, proposal: Proposal) -> list[Question]:
     if len(options) > _MOST_LETTERS:
         return [Question(names, _listed("Options:", *options), f"{asked} {_NAME_ONE}")]
     backwards = Question(names, turn=_named(asked, *reversed(options)))
-    if any(len(name) == 1 and name.isalpha() for name, _ in proposal.options):
-        return [backwards]  # A letter could stand for two choices.
+    # A letter could stand for two choices, or part two that read alike.
+    has_letter = any(len(name) == 1 and name.isalpha() for name, _ in proposal.options)
+    if has_letter or len(set(options)) < len(options):
+        return [backwards]
     letters = [[letter] for letter in ascii_uppercase[: len(options)]]
     lettered = Question(letters, turn=_lettered(asked, *options))
     if proposal.layout == "shortlist":  # Beside the embedder's vote, a second reading adds nothing.

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from pcd import PcdError
+from pcd.calibration.record import SHIPPED as FOLDER
 from pcd.calibration.record import Record
-from pcd.decoding import autocalibrate
 from tests.engines import SMALL, load
 from tests.reference import StockTorch, assert_same, largest_difference, probs_of, reference_probs
 
@@ -15,7 +15,7 @@ FLAGS = {
     "is_damaged": {"type": "boolean"},
 }
 OTHERS = {"team": {"type": "enum", "choices": ["billing", "shipping"]}}
-SHIPPED = autocalibrate.SHIPPED / "SmolLM2-135M-Instruct.json"
+SHIPPED = FOLDER / "SmolLM2-135M-Instruct.json"
 
 
 @pytest.fixture(scope="module")
