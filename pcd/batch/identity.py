@@ -63,10 +63,10 @@ def _meaning(config: Config) -> object:
     engine = settings["engine"]
     engine["backend"], engine["model"] = choose(config.engine)
     # Spelt as in the journals of release 0.1, which had neither of these settings.
-    unquantized = "int8" if prefers_int8(config.engine) else None
-    engine["quantize"] = {None: unquantized, "none": None}.get(
-        engine["quantize"], engine["quantize"]
-    )
+    if prefers_int8(config.engine):
+        engine["quantize"] = "int8"
+    elif engine["quantize"] == "none":
+        engine["quantize"] = None
     if engine["prompt_format"] == WORKSHEET:
         del engine["prompt_format"]
     else:

@@ -67,10 +67,11 @@ def open_batch(
             raise TableError(f"{path}: the folder {path.parent} does not exist")
         with closing(Journal(journal_path)) as journal:
             identity = Identity.of(table.path, (options, bom), config)
-            output, former = Output.of(table, config.fields, bom), as_formerly(config)
-            earlier = None if restart else journal.identity
-            if earlier and earlier == Identity.of(table.path, (options, bom), former):
-                config, identity = former, earlier
+            output = Output.of(table, config.fields, bom)
+            if not restart and (earlier := journal.identity) and earlier != identity:
+                former = as_formerly(config)
+                if earlier == Identity.of(table.path, (options, bom), former):
+                    config, identity = former, earlier
             batch = Batch(config, output, options, path, identity, journal)
             batch.prepare(restart)
             yield batch

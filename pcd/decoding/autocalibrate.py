@@ -56,7 +56,8 @@ def calibrated(config: Config, executor: Executor, run_many: RunMany) -> Runtime
 def subject_of(runtime: Runtime) -> Subject:
     # A fitted file holds these too, so the worksheet's must stay as they are.
     asked = corpus.digest() if runtime.format_name == WORKSHEET else _sample_questions(runtime)
-    prompt = _digest((LAYOUTS_VERSION, runtime.prompt.instructions, asked))
+    described = repr((LAYOUTS_VERSION, runtime.prompt.instructions, asked))
+    prompt = hashlib.sha256(described.encode()).hexdigest()
     embedder = None
     if runtime.embedder:  # The default one is known without fetching it.
         usual = runtime.embedder.source == DEFAULT_EMBEDDER
@@ -79,10 +80,6 @@ def _sample_questions(runtime: Runtime) -> object:
     return json.dumps(found)
 
 
-def _digest(data: object) -> str:
-    return hashlib.sha256(repr(data).encode()).hexdigest()
-
-
 def _best_format(in_format: Callable[[str], Runtime], run_many: RunMany) -> str:
     """The one that ships for this model, or else the one that does best on the probes."""
     usual = in_format(WORKSHEET)
@@ -90,13 +87,13 @@ def _best_format(in_format: Callable[[str], Runtime], run_many: RunMany) -> str:
         return WORKSHEET  # A user's own examples are written in it.
     if usual.model.window < _LEAST_CHAT_WINDOW:
         return WORKSHEET
-    subject = subject_of(usual)
+    weights = fingerprint(usual.model.folder)
     for record in shipped():
-        if record.subject.model == subject.model:
+        if record.subject.model == weights:
             return record.prompt_format
     if usual.config.engine.calibration == "off":
         return WORKSHEET
-    path = saved_folder() / f"{subject.key}.format"
+    path = saved_folder() / f"{subject_of(usual).key}.format"
     with suppress(OSError, ValueError):
         if (saved := path.read_text(encoding="utf-8")) in formats.BUILT_IN:
             return saved

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from pcd.prompt.context import Context, as_context
+from pcd.prompt.context import Context, as_context, indented
 from pcd.prompt.wording import one_line, words
 from pcd.schema.field import as_key
 
@@ -26,18 +26,13 @@ def as_sections(context: Context) -> Context:
 
 def _body(value: Any) -> str:
     if not (value and isinstance(value, list)):
-        return f" {_indented(as_key(value))}"
+        return f" {indented(as_key(value))}"
     if all(map(_is_plain_message, value)) and (inner := as_context(value)).kind == "messages":
         return f"\n{inner.text.rstrip()}"
-    return "".join(f"\n- {_indented(as_key(item))}" for item in value)
+    return "".join(f"\n- {indented(as_key(item))}" for item in value)
 
 
 def _is_plain_message(item: Any) -> bool:
     """A transcript leaves out keys such as `status`, which a question may be about."""
     keys = item.keys() if isinstance(item, dict) else ()
     return keys == {"role", "content"} and all(isinstance(text, str) for text in item.values())
-
-
-def _indented(text: str) -> str:
-    """Only a real section starts at the margin, so that a value cannot pose as the next one."""
-    return "\n  ".join(text.splitlines())

@@ -63,6 +63,11 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def indented(text: str) -> str:
+    """Only a real turn or section starts at the margin, so that no text can pose as the next."""
+    return "\n  ".join(text.splitlines())
+
+
 def _render(source: object) -> Context:
     if isinstance(source, str):
         return Context(source, "text", (source,))
@@ -92,8 +97,7 @@ def _message(message: Mapping[str, Any]) -> str:
         )
     else:
         role, body = "assistant" if message["type"] in _CALLS else "tool", _content(message)
-    # Only a real turn starts at the margin, so that a message cannot pose as the next one.
-    return f"{role}: " + "\n  ".join(body.splitlines()) + "\n"
+    return f"{role}: {indented(body)}\n"
 
 
 def _content(content: Any) -> str:
